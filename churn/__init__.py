@@ -1,0 +1,1 @@
+"""The churn scoring library. It never imports Prefect."""

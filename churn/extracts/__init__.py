@@ -1,0 +1,1 @@
+"""Turns sources into typed Arrow batches, under a contract."""
