@@ -1,0 +1,1 @@
+"""A simulated telecom company, for the demo and the tests."""

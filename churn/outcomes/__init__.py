@@ -1,0 +1,1 @@
+"""Learning from time: snapshots and churn events become labels and realised performance."""
