@@ -1,0 +1,52 @@
+"""Rows that share an id: exact repeats count once, and rows that disagree can't be trusted."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from churn.extracts.contract import FAULT, Contract
+from churn.extracts.hashing import hash_columns, hash_rows
+
+REPEAT = "repeats an earlier row exactly"
+CONFLICT = "the id is on several rows that disagree"
+
+
+@dataclass(frozen=True)
+class Repeats:
+    """Positions of rows, counted from the start of the extract."""
+
+    by_id: NDArray[np.int64]  # every row, in the order of the ids
+    exact: NDArray[np.int64]  # all but the first of identical rows
+    conflicting: NDArray[np.int64]
+    sharing_an_id: int
+
+
+def find_repeats(ids: pa.Array, row_hashes: NDArray[np.uint64]) -> Repeats:
+    """Compare neighbours after a stable sort, which the database load wants anyway."""
+    by_id = pc.sort_indices(ids).to_numpy().view(np.int64)
+    ordered = ids.take(by_id)
+    same = pc.equal(ordered[1:], ordered[:-1]).fill_null(False)
+    later = pc.indices_nonzero(same).to_numpy().view(np.int64) + 1
+    starts_group = np.diff(later, prepend=-1) != 1
+    group = np.cumsum(starts_group) - 1
+    first = later[starts_group] - 1
+    differs = row_hashes[by_id[later]] != row_hashes[by_id[later - 1]]
+    disagrees = np.bincount(group, differs, len(first)) > 0
+    return Repeats(
+        by_id=by_id,
+        exact=by_id[later[~disagrees[group]]],
+        conflicting=by_id[np.concatenate([first[disagrees], later[disagrees[group]]])],
+        sharing_an_id=len(first) + len(later),
+    )
+
+
+def usable_rows(rows: pa.Table, contract: Contract) -> pa.Table:
+    """Drop faulty rows and conflicting ids, and keep exact repeats once."""
+    usable = rows[FAULT].is_null().to_numpy().copy()
+    if contract.id in rows.column_names and rows.num_rows:
+        repeats = find_repeats(rows[contract.id].combine_chunks(), hash_rows(hash_columns(rows)))
+        usable[repeats.exact] = usable[repeats.conflicting] = False
+    return rows.filter(usable)

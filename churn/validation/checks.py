@@ -1,0 +1,62 @@
+"""The result of a check, and what a run's checks add up to."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from churn.errors import ChurnError
+
+Outcome = Literal["passed", "warning", "failed", "accepted"]
+
+MOST_FAILURES_SPELT_OUT = 5
+
+
+@dataclass(frozen=True)
+class Check:
+    """One judgement. Its texts reach Prefect, so they hold counts and no customer's values."""
+
+    name: str
+    title: str
+    outcome: Outcome
+    expected: str
+    observed: str
+    fix: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.title}: expected {self.expected}, found {self.observed}."
+
+
+@dataclass(frozen=True)
+class Waiver:
+    """An operator's decision to let the named checks pass in one run."""
+
+    checks: tuple[str, ...] = ()
+    because: str = ""
+    by: str = ""
+
+    def __post_init__(self) -> None:
+        if self.checks and not self.because.strip():
+            raise ChurnError("An accepted check needs a reason.", 'Add --because "why".')
+
+    def apply(self, checks: Sequence[Check]) -> list[Check]:
+        return [
+            replace(check, outcome="accepted", fix=f"Accepted by {self.by}: {self.because}")
+            if check.outcome == "failed" and check.name in self.checks
+            else check
+            for check in checks
+        ]
+
+
+def require_passed(checks: Sequence[Check], source: str) -> None:
+    """Refuse the run if any check failed."""
+    failed = [check for check in checks if check.outcome == "failed"]
+    if not failed:
+        return
+    shown = failed[:MOST_FAILURES_SPELT_OUT]
+    lines = [f"{source} failed {len(failed)} of {len(checks)} checks."]
+    lines += [f"- [{check.name}] {check}" for check in shown]
+    if len(failed) > len(shown):
+        lines.append(f"- and {len(failed) - len(shown)} more, in the run's report.")
+    fixes = list(dict.fromkeys(check.fix for check in shown if check.fix))
+    fixes.append(f'If the data is right, run again with --accept "{shown[0].name}" --because "why".')
+    raise ChurnError("\n".join(lines), "\n".join(fixes))
