@@ -1,0 +1,78 @@
+"""Fits a model to labelled customers."""
+
+from collections.abc import Callable
+
+import numpy as np
+from numpy.typing import NDArray
+
+from churn.errors import ChurnError
+from churn.model.encoder import Encoder, Tokens
+from churn.model.examples import Examples
+from churn.model.export import keras_archive, onnx_graph
+from churn.model.fitted import Description, Model
+from churn.model.plain import train_plain
+from churn.model.plain_inputs import PlainInputs
+from churn.model.settings import ModelSettings
+
+
+def fit(
+    examples: Examples, settings: ModelSettings, progress: Callable[[str], None] | None = None
+) -> Model:
+    """Return the same model for the same rows and settings, whatever the order of the rows."""
+    progress = progress or (lambda _: None)
+    refuse_unlearnable(examples)
+    encoder = Encoder.learn(examples.features)
+    tokens = encoder.encode(examples.features)
+    order = settled_order(examples, tokens)
+    churned = examples.churned[order]
+    places = split_places(examples.customers[order], churned, settings.seed)
+
+    plain = PlainInputs.learn(encoder, examples.features, tokens, settings)
+    inputs, owners = plain.encode(encoder, examples.features, tokens)[order], plain.owners
+    network, history = train_plain(inputs, churned, places, settings, progress)
+
+    progress("Exporting the network")
+    return Model(
+        Description(encoder=encoder, plain_inputs=plain, history=history),
+        keras_archive(network),
+        onnx_graph(network, inputs, owners),
+    )
+
+
+def refuse_unlearnable(examples: Examples) -> None:
+    if not examples.features.num_columns:
+        raise ChurnError(
+            "There are no features to learn from.",
+            "Remove left_out from at least one column in churn.toml.",
+        )
+    leavers = len(np.unique(examples.customers[examples.churned]))
+    stayers = len(np.unique(examples.customers[~examples.churned]))
+    if min(leavers, stayers) < 2:
+        raise ChurnError(
+            f"Too few outcomes to learn from: {leavers:,} customers left and {stayers:,} stayed.",
+            "Train on a file with more customers of both kinds.",
+        )
+
+
+def settled_order(examples: Examples, tokens: Tokens) -> NDArray[np.intp]:
+    """Order rows by customer, and one customer's rows by what they hold."""
+    content = examples.churned.astype(np.uint64)
+    for column in tokens.T:
+        content = content * np.uint64(1_000_003) + column.astype(np.uint64)
+    return np.lexsort((content, examples.customers))
+
+
+def split_places(
+    customers: NDArray[np.uint64], churned: NDArray[np.bool_], seed: int
+) -> NDArray[np.float64]:
+    """Give each customer a random place in [0, 1), with leavers and stayers each spread evenly.
+
+    Any range of places is then a stratified sample that no customer straddles.
+    """
+    _, customer_of_row = np.unique(customers, return_inverse=True)
+    left = np.bincount(customer_of_row, weights=churned) > 0
+    random = np.random.default_rng(seed)
+    places = np.empty(len(left))
+    for group in (left, ~left):
+        places[group] = (random.permutation(int(group.sum())) + 0.5) / max(group.sum(), 1)
+    return places[customer_of_row]
