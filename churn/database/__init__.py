@@ -1,0 +1,1 @@
+"""The scores database: its schema, its views, and how a run is loaded and published."""

@@ -1,0 +1,116 @@
+"""The first schema."""
+
+import sqlalchemy as sa
+from alembic import op
+
+revision = "0001"
+down_revision = None
+
+
+def upgrade() -> None:
+    _create_tables()
+    if op.get_bind().dialect.name == "postgresql":
+        for parent in ("_churn_recent_rows", "_churn_older_rows"):
+            _create_partitioned_scores(parent)
+
+
+def _create_partitioned_scores(name: str) -> None:
+    # The "C" collation is byte order: the order that rows arrive in, and that breaks ties in rank.
+    op.execute(
+        f"""CREATE TABLE {name} (
+            churn_probability double precision NOT NULL, run_id integer NOT NULL,
+            risk_rank integer NOT NULL, reason_1 integer, reason_2 integer, reason_3 integer,
+            customer_id text COLLATE "C" NOT NULL
+        ) PARTITION BY LIST (run_id)"""
+    )
+    op.execute(f"CREATE UNIQUE INDEX {name}_by_customer ON {name} (customer_id, run_id)")
+    op.execute(f"CREATE INDEX {name}_by_rank ON {name} (risk_rank)")
+
+
+def _create_tables() -> None:
+    op.create_table(
+        "_churn_actions",
+        sa.Column("action_id", sa.Integer(), nullable=False),
+        sa.Column("done_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("action", sa.Text(), nullable=False),
+        sa.Column("subject", sa.Text(), nullable=False),
+        sa.Column("done_by", sa.Text(), nullable=False),
+        sa.Column("because", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("action_id"),
+    )
+    op.create_table(
+        "_churn_drift",
+        sa.Column("run_id", sa.Integer(), nullable=False),
+        sa.Column("feature", sa.Text(), nullable=False),
+        sa.Column("psi", sa.Float(), nullable=False),
+        sa.PrimaryKeyConstraint("run_id", "feature"),
+    )
+    op.create_table(
+        "_churn_models",
+        sa.Column("version", sa.Text(), nullable=False),
+        sa.Column("registered_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("checksum", sa.Text(), nullable=False),
+        sa.Column("fingerprint", sa.Text(), nullable=True),
+        sa.Column("promoted", sa.Boolean(), nullable=False),
+        sa.Column("reason", sa.Text(), nullable=False),
+        sa.Column("evidence", sa.JSON(), nullable=False),
+        sa.PrimaryKeyConstraint("version"),
+    )
+    op.create_table(
+        "_churn_project",
+        sa.Column("project_id", sa.Text(), nullable=False),
+        sa.Column("stale_after_hours", sa.Float(), nullable=False),
+        sa.Column("views_digest", sa.Text(), nullable=True),
+        sa.PrimaryKeyConstraint("project_id"),
+    )
+    op.create_table(
+        "_churn_reasons",
+        sa.Column("run_id", sa.Integer(), nullable=False),
+        sa.Column("code", sa.Integer(), nullable=False),
+        sa.Column("reason", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("run_id", "code"),
+    )
+    op.create_table(
+        "_churn_runs",
+        sa.Column("run_id", sa.Integer(), nullable=False),
+        sa.Column("kind", sa.Text(), nullable=False),
+        sa.Column("status", sa.Text(), nullable=False),
+        sa.Column("flow_run_id", sa.Text(), nullable=True),
+        sa.Column("started_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("finished_at", sa.DateTime(timezone=True), nullable=True),
+        sa.Column("failure", sa.Text(), nullable=True),
+        sa.Column("source", sa.Text(), nullable=True),
+        sa.Column("as_of_date", sa.Date(), nullable=True),
+        sa.Column("as_of_epoch", sa.BigInteger(), nullable=True),
+        sa.Column("model_version", sa.Text(), nullable=True),
+        sa.Column("horizon_days", sa.Integer(), nullable=True),
+        sa.Column("rows_read", sa.BigInteger(), nullable=True),
+        sa.Column("rows_scored", sa.BigInteger(), nullable=True),
+        sa.Column("customers", sa.BigInteger(), nullable=True),
+        sa.Column("content", sa.JSON(), nullable=True),
+        sa.Column("contract", sa.JSON(), nullable=True),
+        sa.Column("checks", sa.JSON(), nullable=True),
+        sa.Column("score_counts", sa.JSON(), nullable=True),
+        sa.PrimaryKeyConstraint("run_id"),
+        sqlite_autoincrement=True,
+    )
+    op.create_index("_churn_runs_by_date", "_churn_runs", ["as_of_date", "run_id"], unique=False)
+    op.create_table(
+        "_churn_unscored",
+        sa.Column("run_id", sa.Integer(), nullable=False),
+        sa.Column("customer_id", sa.Text(), nullable=True),
+        sa.Column("source_row", sa.BigInteger(), nullable=False),
+        sa.Column("reason", sa.Text(), nullable=False),
+    )
+    op.create_index("_churn_unscored_by_run", "_churn_unscored", ["run_id"], unique=False)
+    op.create_table(
+        "_churn_champions",
+        sa.Column("place", sa.Integer(), nullable=False),
+        sa.Column("version", sa.Text(), nullable=False),
+        sa.Column("rolled_back", sa.Boolean(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["version"],
+            ["_churn_models.version"],
+        ),
+        sa.PrimaryKeyConstraint("place"),
+    )

@@ -1,0 +1,64 @@
+"""The model versions that exist, what was decided about each, and which one is the champion."""
+
+from dataclasses import asdict, dataclass, field
+from datetime import datetime
+from typing import Any
+
+import sqlalchemy as sa
+
+from churn.database import schema
+from churn.database.connection import Database
+from churn.database.runs import finish_run, record_action
+
+
+@dataclass(frozen=True)
+class RegisteredModel:
+    version: str
+    checksum: str
+    fingerprint: str | None
+    promoted: bool
+    reason: str
+    evidence: dict[str, Any]
+    registered_at: datetime = field(default_factory=schema.now)
+
+
+def register(database: Database, model: RegisteredModel, run_id: int | None = None) -> None:
+    """Record a version and, in the same transaction, its promotion and the end of its run."""
+    with database.writing() as connection:
+        connection.execute(sa.insert(schema.models).values(asdict(model)))
+        if model.promoted:
+            _crown(connection, model.version, "training", model.reason)
+        if run_id is not None:
+            finish_run(connection, run_id, "trained", model_version=model.version)
+
+
+def promote(database: Database, version: str, by: str, because: str) -> None:
+    with database.writing() as connection:
+        _crown(connection, version, by, because)
+
+
+def registered_models(database: Database) -> list[RegisteredModel]:
+    """Return every version, the oldest first."""
+    query = sa.select(schema.models).order_by(schema.models.c.registered_at)
+    with database.reading() as connection:
+        return [RegisteredModel(**row) for row in connection.execute(query).mappings()]
+
+
+def champion(database: Database) -> RegisteredModel | None:
+    champions = schema.champions
+    query = sa.select(schema.models).join(champions).where(~champions.c.rolled_back)
+    with database.reading() as connection:
+        row = connection.execute(query.order_by(champions.c.place.desc())).mappings().first()
+    return RegisteredModel(**row) if row else None
+
+
+def actions(database: Database) -> list[dict[str, Any]]:
+    """Return what people decided, the oldest first."""
+    query = sa.select(schema.actions).order_by(schema.actions.c.action_id)
+    with database.reading() as connection:
+        return [dict(row) for row in connection.execute(query).mappings()]
+
+
+def _crown(connection: sa.Connection, version: str, by: str, because: str) -> None:
+    connection.execute(sa.insert(schema.champions).values(version=version, rolled_back=False))
+    record_action(connection, "promote", version, by, because)

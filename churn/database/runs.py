@@ -1,0 +1,96 @@
+"""The record of every training and scoring run."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from datetime import date, datetime
+from typing import Any, Literal
+
+import sqlalchemy as sa
+
+from churn.database import schema
+from churn.database.connection import Database
+from churn.database.scores.base import table_of
+
+Kind = Literal["score", "backfill", "train"]
+Status = Literal["running", "published", "unchanged", "trained", "failed", "rolled back", "pruned"]
+
+
+@dataclass(frozen=True)
+class PublishedRun:
+    run_id: int
+    kind: Kind
+    as_of_date: date
+    finished_at: datetime
+    model_version: str
+    horizon_days: int | None
+    rows_read: int
+    rows_scored: int
+    customers: int
+    content: dict[str, int]
+    score_counts: list[int]
+
+
+def start_run(database: Database, kind: Kind, flow_run_id: str | None) -> int:
+    row = {"kind": kind, "status": "running", "flow_run_id": flow_run_id}
+    statement = sa.insert(schema.runs).values(**row, started_at=schema.now())
+    with database.writing() as connection:
+        return int(connection.execute(statement.returning(schema.runs.c.run_id)).scalar_one())
+
+
+def finish_run(connection: sa.Connection, run_id: int, status: Status, **facts: Any) -> bool:
+    """End a run, unless it has already ended. Return whether it did."""
+    runs = schema.runs
+    statement = sa.update(runs).where(runs.c.run_id == run_id, runs.c.status == "running")
+    ended = connection.execute(statement.values(status=status, finished_at=schema.now(), **facts))
+    return ended.rowcount == 1
+
+
+def end_run(database: Database, run_id: int, status: Status, **facts: Any) -> None:
+    with database.writing() as connection:
+        finish_run(connection, run_id, status, **facts)
+
+
+def fail_abandoned_runs(database: Database, kinds: Sequence[Kind]) -> None:
+    """Call it with the lock held: any run of these kinds that still seems to be going is dead."""
+    runs = schema.runs
+    query = sa.select(runs.c.run_id).where(runs.c.status == "running", runs.c.kind.in_(kinds))
+    with database.writing() as connection:
+        for run_id in connection.scalars(query).all():
+            finish_run(connection, run_id, "failed", failure="The run was killed before it ended.")
+
+
+def record_action(
+    connection: sa.Connection, action: str, subject: str, by: str, because: str
+) -> None:
+    row = {"action": action, "subject": subject, "done_by": by, "because": because}
+    connection.execute(sa.insert(schema.actions).values(**row, done_at=schema.now()))
+
+
+def published_runs(database: Database) -> list[PublishedRun]:
+    """Return every published run, superseded ones too, by date and then by age."""
+    runs = schema.runs
+    query = (
+        sa.select(*(runs.c[field.name] for field in fields(PublishedRun)))
+        .where(runs.c.status == "published")
+        .order_by(runs.c.as_of_date, runs.c.run_id)
+    )
+    with database.reading() as connection:
+        return [PublishedRun(*row) for row in connection.execute(query)]
+
+
+def shown_runs(runs: Sequence[PublishedRun]) -> dict[date, PublishedRun]:
+    """Return the run that the views show for each date."""
+    return {run.as_of_date: run for run in runs}
+
+
+def live_run(database: Database) -> PublishedRun | None:
+    nightly = [run for run in published_runs(database) if run.kind == "score"]
+    return nightly[-1] if nightly else None
+
+
+def count_scored(database: Database, run_id: int, customer_ids: Sequence[str]) -> int:
+    """Return how many of these customers the run scored."""
+    rows = sa.table(table_of(run_id), sa.column("customer_id"))
+    query = sa.select(sa.func.count()).where(rows.c.customer_id.in_(customer_ids))
+    with database.reading() as connection:
+        return int(connection.execute(query).scalar_one())

@@ -1,0 +1,106 @@
+"""The private tables. Each run's scores have a table of their own: see the `scores` package."""
+
+from datetime import UTC, datetime
+
+import sqlalchemy as sa
+
+metadata = sa.MetaData()
+
+project = sa.Table(
+    "_churn_project",
+    metadata,
+    sa.Column("project_id", sa.Text, primary_key=True),
+    sa.Column("stale_after_hours", sa.Float, nullable=False),
+    sa.Column("views_digest", sa.Text),
+)
+
+models = sa.Table(
+    "_churn_models",
+    metadata,
+    sa.Column("version", sa.Text, primary_key=True),
+    sa.Column("registered_at", sa.DateTime(timezone=True), nullable=False),
+    sa.Column("checksum", sa.Text, nullable=False),
+    # Of the data and settings that it was trained with, to tell when nothing has changed.
+    sa.Column("fingerprint", sa.Text),
+    sa.Column("promoted", sa.Boolean, nullable=False),
+    sa.Column("reason", sa.Text, nullable=False),
+    sa.Column("evidence", sa.JSON, nullable=False),
+)
+
+# The champion is the newest entry that has not been rolled back.
+champions = sa.Table(
+    "_churn_champions",
+    metadata,
+    sa.Column("place", sa.Integer, primary_key=True),
+    sa.Column("version", sa.Text, sa.ForeignKey(models.c.version), nullable=False),
+    sa.Column("rolled_back", sa.Boolean, nullable=False),
+)
+
+# What people decided, and why: promotions, accepted checks, rollbacks.
+actions = sa.Table(
+    "_churn_actions",
+    metadata,
+    sa.Column("action_id", sa.Integer, primary_key=True),
+    sa.Column("done_at", sa.DateTime(timezone=True), nullable=False),
+    sa.Column("action", sa.Text, nullable=False),
+    sa.Column("subject", sa.Text, nullable=False),
+    sa.Column("done_by", sa.Text, nullable=False),
+    sa.Column("because", sa.Text, nullable=False),
+)
+
+runs = sa.Table(
+    "_churn_runs",
+    metadata,
+    sa.Column("run_id", sa.Integer, primary_key=True),
+    sa.Column("kind", sa.Text, nullable=False),
+    sa.Column("status", sa.Text, nullable=False),
+    sa.Column("flow_run_id", sa.Text),
+    sa.Column("started_at", sa.DateTime(timezone=True), nullable=False),
+    sa.Column("finished_at", sa.DateTime(timezone=True)),
+    sa.Column("failure", sa.Text),
+    sa.Column("source", sa.Text),
+    sa.Column("as_of_date", sa.Date),
+    # Midnight of the as-of date in the project's time zone, in seconds since 1970.
+    sa.Column("as_of_epoch", sa.BigInteger),
+    sa.Column("model_version", sa.Text),
+    sa.Column("horizon_days", sa.Integer),
+    sa.Column("rows_read", sa.BigInteger),
+    sa.Column("rows_scored", sa.BigInteger),
+    sa.Column("customers", sa.BigInteger),
+    sa.Column("content", sa.JSON),
+    sa.Column("contract", sa.JSON),
+    sa.Column("checks", sa.JSON),
+    sa.Column("score_counts", sa.JSON),
+    sa.Index("_churn_runs_by_date", "as_of_date", "run_id"),
+    sqlite_autoincrement=True,
+)
+
+reasons = sa.Table(
+    "_churn_reasons",
+    metadata,
+    sa.Column("run_id", sa.Integer, primary_key=True),
+    sa.Column("code", sa.Integer, primary_key=True),
+    sa.Column("reason", sa.Text, nullable=False),
+)
+
+unscored = sa.Table(
+    "_churn_unscored",
+    metadata,
+    sa.Column("run_id", sa.Integer, nullable=False),
+    sa.Column("customer_id", sa.Text),
+    sa.Column("source_row", sa.BigInteger, nullable=False),
+    sa.Column("reason", sa.Text, nullable=False),
+    sa.Index("_churn_unscored_by_run", "run_id"),
+)
+
+drift = sa.Table(
+    "_churn_drift",
+    metadata,
+    sa.Column("run_id", sa.Integer, primary_key=True),
+    sa.Column("feature", sa.Text, primary_key=True),
+    sa.Column("psi", sa.Float, nullable=False),
+)
+
+
+def now() -> datetime:
+    return datetime.now(UTC)

@@ -1,0 +1,57 @@
+"""What SQLite and PostgreSQL each have to do with a run's table."""
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, ClassVar
+
+import sqlalchemy as sa
+
+from churn.database.connection import Database
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+
+def table_of(run_id: int) -> str:
+    return f"_churn_rows_{run_id:d}"
+
+
+class ScoreTables(ABC):
+    """Keeps two views true: `_churn_live_rows`, and `_churn_all_rows` of the published runs."""
+
+    fixed_views: ClassVar[Mapping[str, str]]
+    # A condition on the run `r`: can the statement that is asking see this run's table?
+    rows_are_visible: ClassVar[str]
+
+    def __init__(self, database: Database) -> None:
+        self.database = database
+
+    def stored_runs(self, connection: sa.Connection) -> set[int]:
+        names = sa.inspect(connection).get_table_names()
+        return {int(found[1]) for name in names if (found := re.fullmatch(_TABLE, name))}
+
+    @abstractmethod
+    def load(
+        self, run_id: int, scores: "pa.RecordBatchReader", unscored: "pa.RecordBatchReader"
+    ) -> None:
+        """Store and index scores that arrive sorted by id, where no reader sees them yet."""
+
+    @abstractmethod
+    def follow_runs(self, connection: sa.Connection) -> None:
+        """Show the runs that are published now. Call it in the transaction that changed them."""
+
+    @abstractmethod
+    def drop(self, connection: sa.Connection, run_id: int) -> None:
+        """Remove a run's table, if it has one."""
+
+    @abstractmethod
+    def tidy(self) -> None:
+        """Do upkeep that may be skipped while a reader is in its way."""
+
+    @abstractmethod
+    def replace_view(self, connection: sa.Connection, name: str, query: str) -> None:
+        """Define a view, keeping users' own views and grants on it."""
+
+
+_TABLE = r"_churn_rows_(\d+)"

@@ -1,0 +1,141 @@
+"""Score tables on PostgreSQL, as partitions: attaching one waits for no reader.
+
+The newest few belong to `_churn_recent_rows` and the rest to `_churn_older_rows`, so that a query
+for today's scores plans and locks a handful of tables however long the history is.
+"""
+
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from typing import TYPE_CHECKING, ClassVar
+
+import sqlalchemy as sa
+
+from churn.database import schema
+from churn.database.scores.base import ScoreTables, table_of
+from churn.errors import PassingError
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+RECENT = "_churn_recent_rows"
+OLDER = "_churn_older_rows"
+# The live date, the one before it, and the same two again after a rollback.
+RECENT_DATES = 3
+# A request for an exclusive lock holds up new readers, so it must give up quickly.
+TIDY_WAIT = "100ms"
+
+
+class PostgresTables(ScoreTables):
+    fixed_views: ClassVar[dict[str, str]] = {
+        "_churn_live_rows": f"""
+            SELECT * FROM {RECENT} WHERE run_id = (SELECT run_id FROM _churn_live_run)
+        """,
+        "_churn_all_rows": " UNION ALL ".join(
+            f"SELECT run_id, customer_id, churn_probability, risk_rank FROM {parent}"
+            for parent in (RECENT, OLDER)
+        ),
+    }
+    # A statement prepared inside a long transaction doesn't know of a partition attached since.
+    # It must then get the last run that it does know, whole, and not an empty new one.
+    rows_are_visible = f"""(
+        SELECT s.risk_rank FROM {RECENT} s WHERE s.run_id = r.run_id ORDER BY s.risk_rank LIMIT 1
+    ) IS NOT NULL"""
+
+    def load(
+        self, run_id: int, scores: "pa.RecordBatchReader", unscored: "pa.RecordBatchReader"
+    ) -> None:
+        from adbc_driver_postgresql import dbapi
+
+        table = table_of(run_id)
+        # The CHECK lets PostgreSQL attach the table without reading it.
+        self._execute(
+            f"CREATE TABLE {table} (LIKE {RECENT}, CHECK (run_id = {run_id}))",
+            f"ALTER TABLE {table} ALTER run_id SET DEFAULT {run_id}",
+        )
+        with (
+            self.database.explaining_failures(),
+            dbapi.connect(self._bulk_address()) as connection,
+            connection.cursor() as cursor,
+        ):
+            cursor.adbc_ingest(table, scores, mode="append")
+            cursor.adbc_ingest(schema.unscored.name, unscored, mode="append")
+            connection.commit()
+        indexes = [
+            f"CREATE UNIQUE INDEX {table}_by_customer ON {table} (customer_id, run_id)",
+            f"CREATE INDEX {table}_by_rank ON {table} (risk_rank)",
+        ]
+        with ThreadPoolExecutor() as pool:
+            list(pool.map(self._build_index, indexes))
+        self._execute(f"ANALYZE {table}")
+
+    def follow_runs(self, connection: sa.Connection) -> None:
+        parents = self._parents(connection)
+        recent = self._recent_runs(connection)
+        for run_id in connection.scalars(sa.text("SELECT run_id FROM _churn_published")).all():
+            parent = parents.get(table_of(run_id))
+            if run_id in recent and parent != RECENT:
+                self._move(connection, run_id, parent, RECENT)
+            elif parent is None:
+                self._move(connection, run_id, parent, OLDER)
+
+    def drop(self, connection: sa.Connection, run_id: int) -> None:
+        connection.exec_driver_sql(f"SET LOCAL lock_timeout = '{TIDY_WAIT}'")
+        connection.exec_driver_sql(f"DROP TABLE IF EXISTS {table_of(run_id)}")
+
+    def tidy(self) -> None:
+        with suppress(PassingError), self.database.writing() as connection:
+            connection.exec_driver_sql(f"SET LOCAL lock_timeout = '{TIDY_WAIT}'")
+            parents = self._parents(connection)
+            for run_id in self.stored_runs(connection) - self._recent_runs(connection):
+                if parents.get(table_of(run_id)) == RECENT:
+                    self._move(connection, run_id, RECENT, OLDER)
+
+    def replace_view(self, connection: sa.Connection, name: str, query: str) -> None:
+        statement = f"CREATE OR REPLACE VIEW {name} AS {query}"
+        connection.exec_driver_sql(statement, execution_options={"no_parameters": True})
+
+    def _recent_runs(self, connection: sa.Connection) -> set[int]:
+        """Return the two newest runs of each recent date: the one shown and its rollback target."""
+        query = """
+            SELECT run_id FROM (
+                SELECT run_id, dense_rank() OVER (ORDER BY as_of_date DESC) AS date_place,
+                    rank() OVER (PARTITION BY as_of_date ORDER BY run_id DESC) AS run_place
+                FROM _churn_runs WHERE status = 'published' AND kind = 'score'
+            ) placed WHERE date_place <= :dates AND run_place <= 2
+        """
+        return set(connection.scalars(sa.text(query), {"dates": RECENT_DATES}))
+
+    def _parents(self, connection: sa.Connection) -> dict[str, str]:
+        query = f"""
+            SELECT inhrelid::regclass::text, inhparent::regclass::text FROM pg_inherits
+            WHERE inhparent IN ('{RECENT}'::regclass, '{OLDER}'::regclass)
+        """
+        return dict(connection.execute(sa.text(query)).all())
+
+    def _move(self, connection: sa.Connection, run_id: int, old: str | None, new: str) -> None:
+        table = table_of(run_id)
+        if old:
+            connection.exec_driver_sql(f"ALTER TABLE {old} DETACH PARTITION {table}")
+        connection.exec_driver_sql(
+            f"ALTER TABLE {new} ATTACH PARTITION {table} FOR VALUES IN ({run_id})"
+        )
+
+    def _build_index(self, statement: str) -> None:
+        self._execute(
+            "SET LOCAL maintenance_work_mem = '512MB'",
+            "SET LOCAL max_parallel_maintenance_workers = 0",
+            statement,
+        )
+
+    def _execute(self, *statements: str) -> None:
+        with self.database.writing() as connection:
+            for statement in statements:
+                connection.exec_driver_sql(statement)
+
+    def _bulk_address(self) -> str:
+        """Copy a live connection's settings: ADBC has its own libpq, with other defaults."""
+        from psycopg.conninfo import make_conninfo
+
+        with self.database.reading() as connection:
+            info = connection.connection.dbapi_connection.info  # type: ignore[union-attr]
+            return make_conninfo(info.dsn, host=info.host, port=info.port, password=info.password)
