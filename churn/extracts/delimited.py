@@ -1,0 +1,213 @@
+"""CSV and TSV files as tables of text."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv as arrow_csv
+
+from churn.errors import ChurnError
+from churn.extracts.contract import FAULT, SOURCE_ROW, Format
+from churn.extracts.headers import Selection
+from churn.extracts.limits import MAX_COLUMNS, MAX_LINE_BYTES, MAX_TITLE_ROWS
+from churn.extracts.lines import joined_bytes, read_lines
+from churn.extracts.quotes import Records, join_quoted_lines
+
+DELIMITERS = ",;\t|"
+CONFLICT_MARKER = re.compile(r"<{7} |>{7} ")
+
+csv.field_size_limit(max(csv.field_size_limit(), 2 * MAX_LINE_BYTES))
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Where the table is in a file."""
+
+    delimiter: str
+    header: list[str]
+    header_row: int
+    lines_before_data: int
+    width: int  # fields in a row: more than the header has where rows end in a separator
+
+
+def find_layout(path: Path, format: Format, selection: Selection) -> Layout | None:
+    """Find the separator and the header that show the most wanted names. None if it's blank."""
+    head: list[str] = []
+    for lines in read_lines(path, format.encoding, MAX_LINE_BYTES):
+        head += lines[: 2 * MAX_TITLE_ROWS - len(head)].to_pylist()
+        if len(head) == 2 * MAX_TITLE_ROWS or sum(map(len, head)) > 2 * MAX_LINE_BYTES:
+            break
+    if not any(line.strip() for line in head):
+        return None
+    layouts = [_layout(head, mark, selection) for mark in {format.delimiter, *DELIMITERS}]
+    layout = max(
+        layouts,
+        key=lambda option: (
+            selection.header_score(option.header),
+            -(format.delimiter + DELIMITERS).index(option.delimiter),
+        ),
+    )
+    for number, line in enumerate(head[: layout.lines_before_data], 1):
+        _refuse_conflict_marker(line, number, path.name)
+    return layout
+
+
+def _layout(head: list[str], delimiter: str, selection: Selection) -> Layout:
+    # Titles are split alone, so that a quote in one can't reach the header.
+    index = selection.find_header([_fields(line, delimiter) for line in head[:MAX_TITLE_ROWS]])
+    while index and head[index].count('"') % 2 and head[index - 1].count('"') % 2:
+        index -= 1  # a name in the header holds a line break
+    rows = csv.reader(head[index:], delimiter=delimiter, skipinitialspace=True)
+    header = next(rows)
+    lines_before_data = index + rows.line_num
+    named = _filled_width(header)
+    widths = Counter(len(row) for row in rows if 0 < _filled_width(row) <= len(header))
+    width = next((width for width, _ in widths.most_common() if width >= named), len(header))
+    return Layout(delimiter, header, index + 1, lines_before_data, min(width, 2 * MAX_COLUMNS))
+
+
+def _fields(line: str, delimiter: str) -> list[str]:
+    return next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))[: MAX_COLUMNS + 1]
+
+
+def _filled_width(cells: list[str]) -> int:
+    return next((len(cells) - i for i, cell in enumerate(reversed(cells)) if cell.strip()), 0)
+
+
+def read_delimited(path: Path, format: Format, selection: Selection) -> Iterator[pa.Table]:
+    """Yield the selected columns as text, with a fault for each row that can't be split."""
+    layout = find_layout(path, format, selection)
+    if layout is None:
+        return
+    parser = _Parser(layout, selection)
+    first_row = layout.header_row + 1
+    for records in _read_records(path, format, layout):
+        yield parser.parse(records, first_row)
+        first_row += len(records.lines)
+
+
+def _read_records(path: Path, format: Format, layout: Layout) -> Iterator[Records]:
+    skip, rest = layout.lines_before_data, pa.array([], pa.string())
+    for lines in read_lines(path, format.encoding):
+        lines, skip = lines[skip:], max(0, skip - len(lines))
+        lines = pa.concat_arrays([rest, lines]) if len(rest) else lines
+        records = join_quoted_lines(lines, layout.delimiter, layout.width, last=False)
+        rest = records.rest
+        yield records
+    if len(rest):
+        yield join_quoted_lines(rest, layout.delimiter, layout.width, last=True)
+
+
+class _Parser:
+    def __init__(self, layout: Layout, selection: Selection) -> None:
+        self.layout = layout
+        self.source_name = selection.source_name
+        self.positions = selection.locate(layout.header)
+        kinds = {column.name: column.kind for column in selection.wanted}
+        self.types = {
+            str(position): pa.dictionary(pa.int32(), pa.string())
+            if kinds.get(name) in ("category", "label")
+            else pa.string()
+            for name, position in self.positions.items()
+        }
+        self.beyond_header = [str(i) for i in range(len(layout.header), layout.width)]
+        # Only the first field of a broken row is sure to be in its place.
+        self.leading_id = next(
+            (name for name, at in self.positions.items() if at == 0 and kinds.get(name) == "id"),
+            None,
+        )
+
+    def parse(self, records: Records, first_row: int) -> pa.Table:
+        lines = records.lines
+        faults = dict.fromkeys(records.unclosed, "a quote is not closed")
+        filled = self._filled(lines)
+        filled[records.unclosed] = True
+        sound = filled.copy()
+        sound[records.unclosed] = False
+        indexes = np.flatnonzero(sound)
+        table, misfits = self._split(lines if sound.all() else lines.filter(sound))
+        for position, fields in misfits.items():
+            index = int(indexes[position])
+            faults[index] = f"too {'many' if fields > self.layout.width else 'few'} fields"
+            sound[index] = False
+        for name in self.beyond_header:
+            spilled = pc.not_equal(pc.utf8_trim_whitespace(table[name]), "").fill_null(False)
+            for index in np.flatnonzero(sound)[spilled.to_numpy()]:
+                faults[int(index)] = "too many fields"
+        table = pa.table({name: table[str(at)] for name, at in self.positions.items()})
+        kept = np.flatnonzero(filled)
+        if faults:
+            table = table.take(pa.array(np.cumsum(sound[kept]) - 1, mask=~sound[kept]))
+            table = self._add_faults(table, faults, kept, lines, first_row)
+        return table.append_column(SOURCE_ROW, pa.array(kept + first_row))
+
+    def _filled(self, lines: pa.Array) -> np.ndarray:
+        rest = pc.ascii_ltrim(lines, f' \t\r\n"\x1a{self.layout.delimiter}')
+        return np.array(pc.binary_length(rest).to_numpy() > 0)
+
+    def _split(self, lines: pa.Array) -> tuple[pa.Table, dict[int, int]]:
+        """Return the rows of the right width, and the widths of the others by position."""
+        types = self.types | dict.fromkeys(self.beyond_header, pa.string())
+        if not len(lines):
+            return pa.schema(types).empty_table(), {}
+        misfits = {}
+
+        def set_aside(row: arrow_csv.InvalidRow) -> str:
+            misfits[row.number - 1] = row.actual_columns
+            return "skip"
+
+        data = joined_bytes(lines)
+        table = arrow_csv.read_csv(
+            pa.BufferReader(data),
+            arrow_csv.ReadOptions(
+                column_names=[str(i) for i in range(self.layout.width)],
+                block_size=len(data) + 1,
+                use_threads=False,
+            ),
+            arrow_csv.ParseOptions(delimiter=self.layout.delimiter, invalid_row_handler=set_aside),
+            arrow_csv.ConvertOptions(
+                column_types=types,
+                include_columns=list(types),
+                null_values=["", " "],
+                strings_can_be_null=True,
+                check_utf8=False,
+            ),
+        )
+        return table, misfits
+
+    def _add_faults(
+        self,
+        table: pa.Table,
+        faults: dict[int, str],
+        kept: np.ndarray,
+        lines: pa.Array,
+        first_row: int,
+    ) -> pa.Table:
+        indexes = sorted(faults)
+        texts = lines.take(indexes).to_pylist()
+        for index, text in zip(indexes, texts, strict=True):
+            _refuse_conflict_marker(text, first_row + index, self.source_name)
+        broken = pa.array(np.isin(kept, indexes))
+        if name := self.leading_id:
+            starts = [text.partition(self.layout.delimiter) for text in texts]
+            ids = pa.array([s[0].strip('" ') if s[1] else None for s in starts], pa.string())
+            ids = pc.replace_with_mask(table[name].combine_chunks(), broken, ids)
+            table = table.set_column(table.column_names.index(name), name, ids)
+        reasons = pa.array([faults[index] for index in indexes])
+        return table.append_column(
+            FAULT, pc.replace_with_mask(pa.nulls(len(kept), pa.string()), broken, reasons)
+        )
+
+
+def _refuse_conflict_marker(line: str, number: int, source_name: str) -> None:
+    if CONFLICT_MARKER.match(line):
+        raise ChurnError(
+            f"Line {number} of {source_name} is a merge conflict marker.",
+            "The file holds two versions of the table. Keep one, and remove the markers.",
+        )

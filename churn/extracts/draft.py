@@ -1,0 +1,248 @@
+"""Decides a contract from a company's own file."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from datetime import date
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from churn.errors import ChurnError
+from churn.extracts import guesses
+from churn.extracts.cells import as_text, parse_categories
+from churn.extracts.contract import CHURNED, FAULT, SOURCE_ROW, Column, Contract, Format
+from churn.extracts.delimited import find_layout
+from churn.extracts.features import select_features
+from churn.extracts.headers import Selection, Wanted
+from churn.extracts.labels import decide_outcomes
+from churn.extracts.leaks import find_leaks
+from churn.extracts.raw import cell_columns, kind_of, read_raw
+from churn.extracts.reader import select_columns, type_rows
+from churn.extracts.sources import Source, describe
+from churn.extracts.text import fold, quoted
+
+SAMPLE_ROWS = 200_000
+SAMPLE_CELLS = 12_000_000
+GUESSING_ROWS = 10_000
+
+
+@dataclass(frozen=True)
+class Draft:
+    """A contract, and what it was decided from."""
+
+    contract: Contract
+    sample: pa.Table
+    rows: int
+    churned: int
+    notes: list[str]
+
+
+@dataclass(frozen=True)
+class _Survey:
+    cells: pa.Table
+    rows: int
+    labels: Counter[str]
+
+
+def draft_contract(
+    source: Source,
+    *,
+    id: str | None,
+    label: str | None,
+    positive: str | None = None,
+    ignore: Sequence[str] = (),
+    as_of: date | None = None,
+    format: Format | None = None,
+) -> Draft:
+    """Read the source once, and decide its format, its types and what to leave out."""
+    if id is not None and label is not None and fold(id) == fold(label):
+        raise ChurnError("The id and the label are the same column.", "Name two different ones.")
+    format = format or Format()
+    roles = [
+        Wanted(name, kind) for name, kind in ((id, "id"), (label, "label")) if name is not None
+    ]
+    selection = Selection(describe(source), roles, drafting=True)
+    survey = _survey(read_raw(source, format, selection), label, format.decimal)
+    notes: list[str] = []
+    if isinstance(source, Path) and kind_of(source) == "CSV":
+        format = _with_delimiter(source, format, selection, notes)
+
+    names = [name for name in cell_columns(survey.cells) if name not in (id, label)]
+    ignored = _match_ignored(names, ignore, selection.source_name)
+    format, columns = _guess_columns(survey.cells, names, ignored, format, as_of)
+    negative: tuple[str, ...] = ()
+    if label is not None:
+        labels = _relabel(survey.labels, format.decimal)
+        positive, negative = decide_outcomes(label, labels, positive)
+    contract = Contract(
+        id=id, label=label, positive=positive, negative=negative, format=format, columns=columns
+    )
+
+    def typed(contract: Contract) -> pa.Table:
+        wanted = select_columns(source, contract, need_id=False, need_label=False)
+        return type_rows(survey.cells, contract, wanted, format.date_order)
+
+    contract = _leave_out(contract, _find_unfit(typed(contract), contract, as_of))
+    if not contract.features:
+        raise ChurnError(
+            f"{selection.source_name} has no column that a model could learn from.",
+            "Add columns that describe each customer, such as tenure, plan and usage.",
+        )
+    sample = typed(contract)
+    churned = 0
+    if label is not None:
+        churned = sum(n for value, n in labels.items() if fold(value) == fold(positive or ""))
+        if blank := survey.rows - labels.total():
+            notes.append(f"Rows with no label, which training skips: {blank:,}.")
+    notes += _describe_faults(sample, survey.rows)
+    return Draft(contract, sample, survey.rows, churned, notes)
+
+
+def _survey(tables: Iterable[pa.Table], label: str | None, decimal: str) -> _Survey:
+    """Count rows and labels, and keep the rows that draw the lowest random numbers."""
+    random = np.random.default_rng(0)
+    kept: list[pa.Table] = []
+    draws = np.empty(0)
+    rows, cutoff = 0, 1.0
+    labels: Counter[str] = Counter()
+    for table in tables:
+        rows += len(table)
+        if label is not None and len(labels) < 100_000:
+            values = parse_categories(table[label].combine_chunks(), {}, ".").drop_null()
+            labels.update({c["values"]: c["counts"] for c in values.value_counts().to_pylist()})
+        draw = random.random(len(table))
+        kept.append(table.filter(draw < cutoff))
+        draws = np.concatenate([draws, draw[draw < cutoff]])
+        size = min(SAMPLE_ROWS, SAMPLE_CELLS // table.num_columns)
+        if len(draws) > 1.5 * size:
+            cutoff = float(np.partition(draws, size)[size])
+            kept, draws = [_stack(kept, decimal).filter(draws < cutoff)], draws[draws < cutoff]
+    cutoff = np.partition(draws, size)[size] if len(draws) > size else 1.0
+    return _Survey(_stack(kept, decimal).filter(draws < cutoff).combine_chunks(), rows, labels)
+
+
+def _stack(tables: list[pa.Table], decimal: str) -> pa.Table:
+    """Join tables, even where a column of a sheet was all numbers in one and mixed in the next."""
+    columns = {}
+    for name in dict.fromkeys(name for table in tables for name in table.column_names):
+        parts = [
+            table[name].combine_chunks() if name in table.schema.names else pa.nulls(len(table))
+            for table in tables
+        ]
+        types = {part.type for part in parts} - {pa.null()}
+        if len(types) == 1 and not pa.types.is_dictionary(only := types.pop()):
+            parts = [part.cast(only) for part in parts]
+        else:
+            parts = [
+                pc.replace_substring(as_text(part), ".", decimal)
+                if pa.types.is_floating(part.type)
+                else as_text(part)
+                for part in parts
+            ]
+        columns[name] = pa.chunked_array(parts)
+    return pa.table(columns)
+
+
+def _relabel(counts: Counter[str], decimal: str) -> Counter[str]:
+    labels: Counter[str] = Counter()
+    values = parse_categories(pa.array(list(counts), pa.string()), {}, decimal).to_pylist()
+    for value, count in zip(values, counts.values(), strict=True):
+        labels[value] += count
+    return labels
+
+
+def _with_delimiter(path: Path, format: Format, selection: Selection, notes: list[str]) -> Format:
+    layout = find_layout(path, format, selection)
+    if layout is None:
+        return format
+    if layout.header_row > 1:
+        notes.append(f"The header is on line {layout.header_row}. The lines above it are skipped.")
+    return format.model_copy(update={"delimiter": layout.delimiter})
+
+
+def _match_ignored(names: list[str], patterns: Sequence[str], source_name: str) -> set[str]:
+    ignored = set()
+    for pattern in patterns:
+        key = fold(pattern)
+        matches = [name for name in names if fold(name) == key] or [
+            name for name in names if fnmatchcase(fold(name), key)
+        ]
+        if not matches:
+            # A slip here would leave in a column that was meant to stay out.
+            raise ChurnError(
+                f"{source_name} has no column {quoted(pattern)} to ignore.",
+                "Give the name as the header spells it. The id and the label need no --ignore.",
+            )
+        ignored.update(matches)
+    return ignored
+
+
+def _guess_columns(
+    sample: pa.Table, names: list[str], ignored: set[str], format: Format, as_of: date | None
+) -> tuple[Format, dict[str, Column]]:
+    cells = {name: _spread(sample[name].combine_chunks().drop_null()) for name in names}
+    texts = {
+        name: guesses.without_blank_words(guesses.filled_text(column))
+        for name, column in cells.items()
+        if name not in ignored and column.type in (pa.string(), pa.large_string())
+    }
+    format = guesses.guess_marks(texts, format)
+    columns = {name: guesses.guess_type(name, cells[name], format) for name in names}
+    dates = {n: sample[n].combine_chunks() for n in names if columns[n].type == "date"}
+    order = format.date_order or guesses.guess_date_order(list(dates.values()))
+    for name in names:
+        if name in ignored:
+            reason = "ignored on request"
+        elif name in dates and as_of is None:
+            reason = "a date, and the as-of date of the training data isn't known"
+        elif name in dates and guesses.has_unclear_dates(dates[name], order):
+            reason = "could be day-first or month-first: set date_order under [format]"
+        else:
+            continue
+        columns[name] = columns[name].model_copy(update={"left_out": reason})
+    settings = format.model_dump() | {"date_order": order}
+    return Format(**settings), columns
+
+
+def _spread(cells: pa.Array) -> pa.Array:
+    return cells[:: len(cells) // GUESSING_ROWS + 1]
+
+
+def _find_unfit(sample: pa.Table, contract: Contract, as_of: date | None) -> dict[str, str]:
+    sound = sample.filter(sample[FAULT].is_null())
+    rows = (sound if len(sound) > len(sample) / 2 else sample).combine_chunks()
+    reasons = {
+        name: reason
+        for name in contract.features
+        if (reason := guesses.why_useless(rows[name].chunk(0), rows[SOURCE_ROW].chunk(0)))
+    }
+    if contract.label is None:
+        return reasons
+    rows = rows.filter(rows[CHURNED].is_valid())
+    leaks = find_leaks(select_features(rows, contract, as_of), rows[CHURNED].to_numpy())
+    return leaks | reasons
+
+
+def _leave_out(contract: Contract, reasons: dict[str, str]) -> Contract:
+    columns = {
+        name: column.model_copy(update={"left_out": reasons.get(name, column.left_out)})
+        for name, column in contract.columns.items()
+    }
+    return contract.model_copy(update={"columns": columns})
+
+
+def _describe_faults(sample: pa.Table, rows: int) -> list[str]:
+    bad = sample.filter(sample[FAULT].is_valid())
+    lines: dict[str, list[int]] = {}
+    for reason, line in zip(bad[FAULT].to_pylist(), bad[SOURCE_ROW].to_pylist(), strict=True):
+        lines.setdefault(reason, []).append(line)
+    scope = "" if len(sample) == rows else f" of the {len(sample):,} sampled"
+    return [
+        f"Line {found[0]}{f' and {len(found) - 1:,} more{scope}' if len(found) > 1 else ''} "
+        f"can't be used: {reason}."
+        for reason, found in list(lines.items())[:10]
+    ]

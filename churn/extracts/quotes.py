@@ -1,0 +1,64 @@
+"""Tells a quoted value that spans lines from a quote that was never closed."""
+
+import re
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from churn.extracts.limits import MAX_LINE_BYTES
+from churn.extracts.lines import joined_bytes, split_lines
+
+
+@dataclass(frozen=True)
+class Records:
+    """Rows of a delimited file, each on one line."""
+
+    lines: pa.Array
+    unclosed: list[int]  # indexes into `lines`
+    rest: pa.Array  # the start of a row that may end in the next block
+
+
+def join_quoted_lines(lines: pa.Array, delimiter: str, width: int, last: bool) -> Records:
+    """Put each row on one line. A line whose quote leads to no sound row stands alone."""
+    data = joined_bytes(lines).to_pybytes()
+    if b'"' not in data:
+        return Records(lines, [], lines[:0])
+    mark = f"\\x{ord(delimiter):02x}"
+    closed = rf'(?:"(?:[^"]|"")*"(?:[^"{mark}][^{mark}]*)?|[^"{mark}][^{mark}]*)?'
+    whole = pc.match_substring_regex(lines.view(pa.binary()), rf"^{closed}(?:{mark}{closed})*$")
+    opening = pc.indices_nonzero(pc.invert(whole)).to_pylist()
+    if not opening:
+        return Records(lines, [], lines[:0])
+
+    field = rf'(?:"(?:[^"]++|"")*+" *+|[^"{mark}\n][^{mark}\n]*+|)'
+    row = re.compile(rf"(?:{field}{mark}){{{width - 1}}}{field}\r?\n".encode())
+    starts = [0, *np.cumsum(pc.binary_length(lines).to_numpy()).tolist()]
+    pieces, unclosed = [], []
+    done, joined, stop = 0, 0, len(lines)
+    for index in opening:
+        start = starts[index]
+        if start < done:
+            continue
+        found = row.match(data, start, start + MAX_LINE_BYTES)
+        if not found and not last and len(data) - start < MAX_LINE_BYTES:
+            stop = index
+            break
+        parts = found[0].splitlines() if found else []
+        pieces.append(data[done:start])
+        if found and not _are_rows(parts, delimiter.encode(), width):
+            pieces.append(b" ".join(parts) + b"\n")
+            done, joined = found.end(), joined + len(parts) - 1
+        else:
+            unclosed.append(index - joined)
+            done = start
+    pieces.append(data[done : starts[stop]])
+    return Records(split_lines(b"".join(pieces))[0], unclosed, lines[stop:])
+
+
+def _are_rows(parts: list[bytes], delimiter: bytes, width: int) -> bool:
+    """Two stray quotes can enclose whole rows, and still leave the right number of fields."""
+    filled = [part for part in parts if part.strip()]
+    full = sum(part.count(delimiter) >= width - 1 for part in filled)
+    return full >= 2 and full >= 0.8 * len(filled)
