@@ -218,7 +218,7 @@ def _find_unfit(sample: pa.Table, contract: Contract, as_of: date | None) -> dic
     reasons = {
         name: reason
         for name in contract.features
-        if (reason := guesses.why_useless(rows[name].chunk(0), rows[SOURCE_ROW].chunk(0)))
+        if (reason := guesses.why_useless(name, rows[name].chunk(0)))
     }
     if contract.label is None:
         return reasons

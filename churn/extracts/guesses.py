@@ -16,6 +16,7 @@ from churn.extracts.numbers import BLANKS, NOT_A_NUMBER, parse_numbers
 from churn.extracts.text import fold, quoted
 
 DATE = Column(type="date")
+PERSONAL_NAME = re.compile(r"^(first|last|sur|fore|given|family|full|customer|client)?[\W_]?name$")
 CODE_NAME = re.compile(r"(^|[\W_])(zip|zipcode|postcode|postal|plz|cep)($|[\W_])")
 
 
@@ -124,25 +125,45 @@ def has_unclear_dates(cells: pa.Array, order: DateOrder | None) -> bool:
     return EITHER_ORDER in parse_dates(cells, DATE, order).faults
 
 
-def why_useless(values: pa.Array, source_rows: pa.Array) -> str | None:
+def why_useless(name: str, values: pa.Array) -> str | None:
     """Return the reason that a typed column can teach a model nothing, if there is one."""
     is_category = pa.types.is_dictionary(values.type)
-    if is_category:
-        values = pc.utf8_lower(values.dictionary).take(values.indices)
-    filled = values.drop_null()
+    filled = (
+        pc.utf8_lower(values.dictionary).take(values.indices) if is_category else values
+    ).drop_null()
     if not len(filled):
         return "empty"
-    counts = filled.value_counts().field("counts").to_numpy()
+    tally = filled.value_counts()
+    distinct, counts = tally.field("values"), tally.field("counts").to_numpy()
     if len(counts) == 1 and not values.null_count:
         return "the same for every customer"
-    if is_category and len(counts) > 20 and len(counts) > 0.25 * len(filled):
-        # Names have a long tail of one-offs. Postcodes, however many, are shared.
-        if np.count_nonzero(counts == 1) > 0.6 * len(counts) - 0.0 * len(filled):
-            return "names or other text that few customers share"
-    if values.type == pa.float64() and len(filled) >= 20 and len(counts) >= 0.99 * len(values):
-        numbers = filled.to_numpy()
-        if np.all(numbers == np.round(numbers)):
-            rows = source_rows.to_numpy()
-            if np.ptp(numbers) < 1.05 * (np.ptp(rows) + 1) or np.all(np.diff(numbers) > 0):
-                return "a row number"
+    if len(counts) < 20:
+        return None
+    if is_category:
+        return _why_personal(name, distinct, counts)
+    return _why_serial(distinct.to_numpy(), len(filled)) if values.type == pa.float64() else None
+
+
+def _why_personal(name: str, distinct: pa.Array, counts: np.ndarray) -> str | None:
+    one_offs, rows = np.count_nonzero(counts == 1), counts.sum()
+    if one_offs > 0.5 * rows:
+        return "text that is different for most customers"
+    # Family names are shared a little, like postcodes, but they hold no digits.
+    long_tail = len(counts) > max(100, 0.2 * rows) and one_offs > 0.45 * len(counts)
+    if PERSONAL_NAME.search(fold(name)) or (
+        long_tail and _count(distinct, r"\d") < 0.1 * len(counts)
+    ):
+        return "names, or other text that few customers share"
+    return None
+
+
+def _why_serial(distinct: np.ndarray, rows: int) -> str | None:
+    if not np.all(distinct == np.round(distinct)) or len(distinct) < 0.95 * rows:
+        return None
+    # Amounts in so narrow a range would often coincide. Serial numbers never do.
+    expected_repeats = rows**2 / (2 * (np.ptp(distinct) + 1))
+    if expected_repeats >= 10 and rows - len(distinct) < expected_repeats / 10:
+        return "a row number"
+    if distinct.min() >= 1e7 and len(str(int(distinct.min()))) == len(str(int(distinct.max()))):
+        return "a number that identifies each customer"
     return None

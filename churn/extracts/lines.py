@@ -93,7 +93,7 @@ def _undecodable(place: str, encoding: str) -> ChurnError:
 def _utf8_blocks(path: Path, encoding: str, block_bytes: int) -> Iterator[bytes]:
     is_utf8 = codecs.lookup(encoding).name == "utf-8"
     decoder = codecs.getincrementaldecoder(encoding)()
-    allowed = max(limits.ALWAYS_UNPACKED_BYTES, limits.MAX_PACKING_RATIO * path.stat().st_size)
+    allowed = limits.unpacked_bytes(path.stat().st_size)
     size = 0
     with _open_unpacked(path) as file:
         while block := file.read(block_bytes):

@@ -13,10 +13,12 @@ from churn.errors import ChurnError
 from churn.extracts.contract import FAULT, SOURCE_ROW, TOTALS_ROW, Format
 from churn.extracts.delimited import read_delimited
 from churn.extracts.headers import Selection
+from churn.extracts.json_lines import read_json_lines
 from churn.extracts.lines import inner_suffix
 from churn.extracts.parquet import read_parquet
 from churn.extracts.sources import Source, fingerprint
 from churn.extracts.text import fold
+from churn.extracts.workbook import read_workbook
 
 KINDS = {
     **dict.fromkeys([".parquet", ".pq"], "Parquet"),
@@ -95,6 +97,10 @@ def _read_file(path: Path, format: Format, selection: Selection) -> Iterator[pa.
         raise ChurnError(f"{path.name} is in a format that isn't read.", "Save it as xlsx or CSV.")
     if kind == "Parquet":
         return read_parquet(path, selection)
+    if kind == "Excel":
+        return read_workbook(path, format, selection)
+    if kind == "JSON Lines":
+        return read_json_lines(path, format, selection)
     return read_delimited(path, format, selection)
 
 
