@@ -1,12 +1,25 @@
 """Labelled customers, ready for a model."""
 
-from dataclasses import dataclass
+import hashlib
+import json
+from dataclasses import dataclass, replace
+from datetime import date
 from typing import Self
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
+
+from churn.errors import ChurnError
+from churn.extracts.contract import CHURNED, Contract
+from churn.extracts.features import select_features
+from churn.extracts.text import fold
+
+FOLDS = 5
+# Of leavers, and of stayers: one for each fold, on average.
+FEWEST_OF_A_CLASS = 5
 
 
 @dataclass(frozen=True)
@@ -17,12 +30,28 @@ class Examples:
     churned: NDArray[np.bool_]
     # A stable hash of each row's id. Every split is made on it, so no customer straddles one.
     customers: NDArray[np.uint64]
+    # Without ids, `customers` hashes each row's content instead.
+    has_ids: bool = True
 
     def __len__(self) -> int:
         return len(self.churned)
 
     def where(self, chosen: NDArray[np.bool_]) -> Self:
-        return type(self)(self.features.filter(chosen), self.churned[chosen], self.customers[chosen])
+        return replace(
+            self,
+            features=self.features.filter(chosen),
+            churned=self.churned[chosen],
+            customers=self.customers[chosen],
+        )
+
+    def select(self, names: list[str]) -> Self:
+        return replace(self, features=self.features.select(names))
+
+    def sample(self, rows: int) -> Self:
+        """Return about this many rows, of the same customers whatever the rows' order."""
+        if len(self) <= rows:
+            return self
+        return self.where(self.customers <= np.partition(self.customers, rows - 1)[rows - 1])
 
 
 @dataclass(frozen=True)
@@ -34,9 +63,86 @@ class Split:
     judged: Examples
 
 
+def labelled_examples(rows: pa.Table, contract: Contract, as_of: date | None) -> Examples:
+    """Turn typed rows, each with a known outcome, into examples."""
+    churned = rows[CHURNED].to_numpy().astype(np.bool_)
+    require_both_classes(churned, FEWEST_OF_A_CLASS, f'The label "{contract.label}"')
+    if not contract.features:
+        raise ChurnError(
+            "Every column is left out, so there is nothing to learn from.",
+            "Add keep = true under the columns that the model should use, in churn.toml.",
+        )
+    features = select_features(rows, contract, as_of)
+    if contract.id in rows.column_names and rows[contract.id].null_count < len(rows):
+        return Examples(features, churned, hash_customers(rows[contract.id]))
+    return Examples(features, churned, hash_content(features, contract), has_ids=False)
+
+
+def require_both_classes(churned: NDArray[np.bool_], fewest: int, subject: str) -> None:
+    leavers = int(churned.sum())
+    stayers = len(churned) - leavers
+    counts = f"{leavers:,} leavers and {stayers:,} stayers"
+    if min(leavers, stayers) == 0:
+        raise ChurnError(
+            f"{subject} has only one class: {counts}.",
+            "Use data with customers who left and customers who stayed, and check that "
+            "positive in churn.toml is the value that means a customer left.",
+        )
+    if min(leavers, stayers) < fewest:
+        raise ChurnError(
+            f"{subject} has {counts}: too few to learn from and judge.",
+            f"Use more customers or a longer period, to get at least {fewest} of each.",
+        )
+
+
+def split_by_customer(examples: Examples) -> Split:
+    """Hold out the same fifth of the customers every week."""
+    judged = examples.customers % FOLDS == 0
+    return Split(served=examples, twin=examples.where(~judged), judged=examples.where(judged))
+
+
+def fingerprint(split: Split) -> str:
+    """Identify a split's content, whatever the order of its rows and columns."""
+    digest = hashlib.sha256()
+    for part in (split.served, split.twin, split.judged):
+        digest.update(json.dumps([len(part), sorted(part.features.column_names)]).encode())
+        rows = _mix(_mix(_hash_rows(part.features), part.customers), part.churned.astype(np.uint64))
+        digest.update(np.sort(rows).tobytes())
+    return digest.hexdigest()
+
+
 def hash_customers(ids: pa.Array | pa.ChunkedArray) -> NDArray[np.uint64]:
     """Hash ids the same way in every run, so that a held-out customer stays held out."""
     hashes: NDArray[np.uint64] = pd.util.hash_array(
         ids.to_numpy(zero_copy_only=False), hash_key="churn-customers.", categorize=False
     )
     return hashes
+
+
+def hash_content(features: pa.Table, contract: Contract) -> NDArray[np.uint64]:
+    """Stand in for an id: identical rows get the same hash."""
+    # A date's feature moves with the as-of date, and would move its row to another fold.
+    steady = [name for name in features.column_names if contract.columns[name].type != "date"]
+    return _hash_rows(features.select(steady) if steady else features)
+
+
+def _hash_rows(features: pa.Table) -> NDArray[np.uint64]:
+    hashes = np.zeros(len(features), np.uint64)
+    for name in sorted(features.column_names):
+        hashes = _mix(hashes, _hash_values(features[name].combine_chunks()))
+    return hashes
+
+
+def _hash_values(column: pa.Array) -> NDArray[np.uint64]:
+    if pa.types.is_dictionary(column.type):
+        spellings = [fold(value or "") for value in column.dictionary.to_pylist()]
+        hashes = hash_customers(pa.array([*spellings, ""]))
+        codes = pc.fill_null(column.indices.cast(pa.int64()), len(spellings)).to_numpy()
+        return np.asarray(hashes[codes])
+    # Adding zero turns -0.0 into 0.0.
+    numbers = column.to_numpy(zero_copy_only=False) + 0.0
+    return np.asarray(pd.util.hash_array(np.where(np.isnan(numbers), np.inf, numbers)))
+
+
+def _mix(hashes: NDArray[np.uint64], more: NDArray[np.uint64]) -> NDArray[np.uint64]:
+    return np.asarray(pd.util.hash_array(hashes * np.uint64(1_000_003) + more))

@@ -1,0 +1,184 @@
+"""Whether a challenger has earned the champion's place, and why, in plain words."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from churn.extracts.contract import Contract
+from churn.model.examples import Examples, Split
+from churn.model.metrics import Metrics, Probabilities, measure, row_losses
+from churn.model.versions import Version
+
+RESAMPLES = 2000
+# Past this, customers are resampled in random groups: the same spread, in bounded time.
+MOST_GROUPS = 2000
+# With fewer leavers or stayers than this, a comparison says more about luck than about models.
+FEWEST_JUDGED = 10
+# One-sided, at 5%.
+BEYOND_LUCK = 1.645
+
+
+@dataclass(frozen=True)
+class Difference:
+    """The challenger's log-loss minus a rival's, with its 95% interval. Below zero is better."""
+
+    mean: float
+    low: float
+    high: float
+
+    def __str__(self) -> str:
+        return f"difference {self.mean:+.4f}, 95% interval {self.low:+.4f} to {self.high:+.4f}"
+
+
+@dataclass(frozen=True)
+class Decision:
+    promote: bool
+    reason: str
+    metrics: dict[str, Metrics]
+    evidence: dict[str, Any]
+
+
+def paired_bootstrap(excess_loss: NDArray[np.float64], customers: NDArray[np.uint64]) -> Difference:
+    """Resample whole customers, since one customer's rows are not independent."""
+    group = np.unique(customers, return_inverse=True)[1] % MOST_GROUPS
+    losses, rows = np.bincount(group, weights=excess_loss), np.bincount(group)
+    drawn = np.random.default_rng(0).integers(len(rows), size=(RESAMPLES, len(rows)))
+    low, high = np.quantile(losses[drawn].sum(axis=1) / rows[drawn].sum(axis=1), [0.025, 0.975])
+    return Difference(float(excess_loss.mean()), float(low), float(high))
+
+
+def why_incomparable(
+    champion: Version, split: Split, contract: Contract, leaks: Mapping[str, str]
+) -> str | None:
+    """Say why the champion's twin can't fairly be judged on this split, if it can't."""
+    old, names = champion.contract, champion.manifest.feature_names
+    if old.id != contract.id:
+        return "its customers were identified by another column"
+    if (old.label, old.positive) != (contract.label, contract.positive):
+        return "it was trained on another label"
+    if missing := [name for name in names if name not in split.judged.features.column_names]:
+        return f"the data no longer has {quoted(missing)}"
+    if changed := [name for name in names if _is_read_differently(name, old, contract)]:
+        return f"the type or the map of {quoted(changed)} has changed"
+    if leaking := [name for name in names if name in leaks]:
+        return f"it rests on a leak in {quoted(leaking)}"
+    # A split across time judges known customers on later outcomes, and does so for both models.
+    holds_out_customers = not np.isin(split.judged.customers, split.twin.customers).any()
+    if holds_out_customers and champion.fitted_on(split.judged, "twin").any():
+        return "it was fitted on the customers who are now held out"
+    return None
+
+
+def decide(
+    judged: Examples,
+    predictions: Mapping[str, Probabilities],
+    *,
+    learnt_rate: float,
+    leaks: Mapping[str, str],
+    incomparable: str | None = None,
+) -> Decision:
+    """Judge "challenger" against "baseline", chance and, if there is one, "champion"."""
+    predictions = {**predictions, "chance": np.full(len(judged), learnt_rate)}
+    metrics = {name: measure(judged.churned, found) for name, found in predictions.items()}
+    losses = {name: row_losses(judged.churned, found) for name, found in predictions.items()}
+    against = {
+        name: paired_bootstrap(losses["challenger"] - loss, judged.customers)
+        for name, loss in losses.items()
+        if name != "challenger"
+    }
+    leavers = int(judged.churned.sum())
+    if leaks:
+        promote, reason = False, _leak_reason(leaks)
+    elif min(leavers, len(judged) - leavers) < FEWEST_JUDGED:
+        promote, reason = _with_little_evidence(judged, against, incomparable)
+    elif against["chance"].mean >= 0 or not _ranks_beyond_luck(metrics["challenger"], leavers):
+        promote, reason = False, _chance_reason(metrics)
+    else:
+        promote, reason = _against_champion(metrics, against.get("champion"), incomparable)
+    if against["baseline"].mean > 0:
+        margin = "beyond" if against["baseline"].low > 0 else "within"
+        reason += (
+            f" The logistic baseline wins, {margin} noise: log-loss "
+            f"{metrics['baseline'].log_loss:.4f} against the challenger's "
+            f"{metrics['challenger'].log_loss:.4f}."
+        )
+    evidence = {
+        "judged_rows": len(judged),
+        "judged_leavers": leavers,
+        "metrics": {name: asdict(found) for name, found in metrics.items()},
+        "log_loss_against": {name: asdict(found) for name, found in against.items()},
+        "leaks": dict(leaks),
+        "champion_not_compared": incomparable,
+    }
+    return Decision(promote, reason, metrics, evidence)
+
+
+def quoted(names: Sequence[str], most: int = 5) -> str:
+    rest = f" and {len(names) - most} more" if len(names) > most else ""
+    return ", ".join(f'"{name}"' for name in names[:most]) + rest
+
+
+def _is_read_differently(name: str, old: Contract, new: Contract) -> bool:
+    # A column that the new contract doesn't name can only have been read as the champion reads it.
+    before, now = old.columns[name], new.columns.get(name, old.columns[name])
+    return (before.type, before.map) != (now.type, now.map)
+
+
+def _ranks_beyond_luck(challenger: Metrics, leavers: int) -> bool:
+    """The Mann-Whitney test: by luck alone, a useless model often edges ahead on log-loss."""
+    spread = np.sqrt((challenger.rows + 1) / (12 * leavers * (challenger.rows - leavers)))
+    return challenger.auc is not None and bool(challenger.auc > 0.5 + BEYOND_LUCK * spread)
+
+
+def _leak_reason(leaks: Mapping[str, str]) -> str:
+    first = next(iter(leaks))
+    return (
+        f"The challenger rests on a leak in {quoted(list(leaks))} ({leaks[first].rstrip('.')}). "
+        "In churn.toml, add left_out under each such column, "
+        "or keep = true if it is really known before a customer leaves."
+    )
+
+
+def _chance_reason(metrics: Mapping[str, Metrics]) -> str:
+    challenger = metrics["challenger"]
+    return (
+        f"The challenger is no better than chance: ROC-AUC {challenger.auc:.3f}, and log-loss "
+        f"{challenger.log_loss:.4f} against {metrics['chance'].log_loss:.4f} from giving "
+        "everyone the same probability."
+    )
+
+
+def _with_little_evidence(
+    judged: Examples, against: Mapping[str, Difference], incomparable: str | None
+) -> tuple[bool, str]:
+    leavers = int(judged.churned.sum())
+    counts = f"the held-out customers include {leavers:,} who left, of {len(judged):,}"
+    if "champion" in against:
+        return False, f"There is too little evidence to replace the champion: {counts}."
+    if against["chance"].low > 0 and leavers:
+        return False, f"The challenger is no better than chance ({against['chance']})."
+    return True, f"{_no_champion(incomparable)} The challenger's accuracy is unproven: {counts}."
+
+
+def _against_champion(
+    metrics: Mapping[str, Metrics], difference: Difference | None, incomparable: str | None
+) -> tuple[bool, str]:
+    loss = f"log-loss {metrics['challenger'].log_loss:.4f} against"
+    if difference is None:
+        beats_chance = f"The challenger beats chance: {loss} {metrics['chance'].log_loss:.4f}."
+        return True, f"{_no_champion(incomparable)} {beats_chance}"
+    figures = f"{loss} {metrics['champion'].log_loss:.4f} ({difference})"
+    if difference.low > 0:
+        return False, f"The challenger is worse than the champion beyond noise: {figures}."
+    if difference.high < 0:
+        return True, f"The challenger is better than the champion: {figures}."
+    return True, f"The challenger is as good as the champion, within noise: {figures}."
+
+
+def _no_champion(incomparable: str | None) -> str:
+    if incomparable is None:
+        return "There is no champion yet."
+    return f"No fair comparison with the champion exists, because {incomparable}."

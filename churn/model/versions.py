@@ -1,0 +1,275 @@
+"""A model version: one folder, written once and checked at every load."""
+
+import hashlib
+import json
+import os
+import platform
+import re
+import shutil
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass
+from datetime import UTC, datetime
+from importlib import metadata
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+from filelock import FileLock
+from numpy.typing import NDArray
+
+from churn.errors import ChurnError
+from churn.extracts.contract import Contract
+from churn.model.examples import Examples, Split
+from churn.model.membership import Sketch, membership_keys
+from churn.model.samples import invent_rows, sample_table
+from churn.model.settings import ModelSettings
+
+if TYPE_CHECKING:
+    from churn.model.fitted import Model
+
+FORMAT = 1
+MANIFEST = "manifest.json"
+UNFINISHED = ".unfinished-"
+# Processors round float32 sums differently; a changed model moves probabilities far more.
+TOLERANCE = 1e-4
+LIBRARIES = (
+    "churn-scoring",
+    "keras",
+    "numpy",
+    "onnxruntime",
+    "pandas",
+    "pyarrow",
+    "scikit-learn",
+    "tensorflow",
+    "tensorflow-cpu",
+)
+USE_ANOTHER = (
+    "Go back to the previous model with `churn rollback --model`, "
+    "or choose one from `churn models` with `churn promote VERSION`."
+)
+
+Role = Literal["served", "twin"]
+
+
+def require_finite(probability: NDArray[np.float64]) -> NDArray[np.float64]:
+    if not np.isfinite(probability).all():
+        raise ChurnError(
+            "Training diverged: the model's probabilities are not numbers.",
+            "Lower learning_rate under [model] in churn.toml, or return to the default settings.",
+        )
+    return probability
+
+
+@dataclass(frozen=True)
+class Manifest:
+    """What a version says about itself."""
+
+    format: int
+    version: str
+    created_at: str
+    feature_names: list[str]
+    contract: dict[str, Any]
+    settings: dict[str, Any]
+    metrics: dict[str, Any]
+    libraries: dict[str, str]
+    # The SHA-256 of every other file in the folder. The manifest's own is the version's checksum.
+    files: dict[str, str]
+
+
+@dataclass(frozen=True)
+class Version:
+    """A version whose files are intact and whose served model is loaded."""
+
+    name: str
+    model: "Model"
+    contract: Contract
+    folder: Path
+    checksum: str
+    manifest: Manifest
+
+    def load_twin(self) -> "Model":
+        return _load_model(self.folder, "twin")
+
+    def attachment(self, name: str) -> str:
+        if f"attachments/{name}" not in self.manifest.files:
+            raise ChurnError(f'Model {self.name} was saved without "{name}".', USE_ANOTHER)
+        return (self.folder / "attachments" / name).read_bytes().decode()
+
+    def fitted_on(self, examples: Examples, role: Role) -> NDArray[np.bool_]:
+        """Mark the rows of customers that the served model, or the twin, may have learnt from."""
+        keys = membership_keys(examples.select(self.manifest.feature_names), self.contract)
+        with np.load(self.folder / "membership.npz") as sketches:
+            key = next(key for key in keys if f"{role}_{key}" in sketches)
+            bits = np.unpackbits(sketches[f"{role}_{key}"]).astype(np.bool_)
+        return Sketch(bits).members(keys[key])
+
+
+def save_version(
+    models: Path,
+    version: str,
+    *,
+    served: "Model",
+    twin: "Model",
+    split: Split,
+    contract: Contract,
+    settings: ModelSettings,
+    metrics: dict[str, Any],
+    attachments: Mapping[str, str],
+) -> str:
+    """Write the version, whole or not at all, and return its checksum."""
+    names = list(served.feature_names)
+    rows = invent_rows(split.served.features.select(names))
+    samples: dict[str, Any] = {"rows": rows}
+    sketches: dict[str, Any] = {}
+    with _new_folder(models, version) as folder:
+        for role, model, examples in (("served", served, split.served), ("twin", twin, split.twin)):
+            (folder / role).mkdir()
+            model.save(folder / role)
+            samples[role] = require_finite(_sample_predictions(model, rows)).tolist()
+            for key, hashes in membership_keys(examples.select(names), contract).items():
+                sketches[f"{role}_{key}"] = np.packbits(Sketch.of(hashes).bits)
+        np.savez(folder / "membership.npz", **sketches)
+        (folder / "samples.json").write_text(json.dumps(samples))
+        (folder / "attachments").mkdir()
+        for name, text in attachments.items():
+            (folder / "attachments" / _plain_name(name)).write_bytes(text.encode())
+        manifest = Manifest(
+            format=FORMAT,
+            version=version,
+            created_at=datetime.now(UTC).isoformat(timespec="seconds"),
+            feature_names=names,
+            contract=contract.model_dump(mode="json"),
+            settings=settings.model_dump(mode="json"),
+            metrics=metrics,
+            libraries=_library_versions(),
+            files={
+                path.relative_to(folder).as_posix(): _checksum(path)
+                for path in sorted(folder.rglob("*"))
+                if path.is_file()
+            },
+        )
+        (folder / MANIFEST).write_text(json.dumps(asdict(manifest), indent=2))
+        return _checksum(folder / MANIFEST)
+
+
+def read_manifest(models: Path, version: str, checksum: str | None = None) -> Manifest:
+    """Read a version's description, without loading a model."""
+    folder = models / _plain_name(version)
+    _check_file(folder, MANIFEST, checksum)
+    try:
+        stored = json.loads((folder / MANIFEST).read_bytes())
+        if stored["format"] > FORMAT:
+            raise ChurnError(
+                f"Model {version} was saved by a newer release, in format {stored['format']}. "
+                f"This release reads up to format {FORMAT}.",
+                "Upgrade churn-scoring, or choose an older model with `churn promote VERSION`.",
+            )
+        return Manifest(**stored)
+    except (ValueError, KeyError, TypeError):
+        raise _refusal(folder, MANIFEST, "damaged") from None
+
+
+def load_version(models: Path, version: str, checksum: str | None = None) -> Version:
+    """Check every file, load the served model, and make it reproduce its sample predictions."""
+    manifest = read_manifest(models, version, checksum)
+    folder = models / version
+    for name, expected in manifest.files.items():
+        _check_file(folder, name, expected)
+    return Version(
+        name=version,
+        model=_load_model(folder, "served"),
+        contract=Contract.model_validate(manifest.contract),
+        folder=folder,
+        checksum=_checksum(folder / MANIFEST),
+        manifest=manifest,
+    )
+
+
+def _load_model(folder: Path, role: Role) -> "Model":
+    from churn.model.fitted import Model
+
+    model = Model.load(folder / role)
+    samples = json.loads((folder / "samples.json").read_bytes())
+    gap = np.abs(_sample_predictions(model, samples["rows"]) - samples[role]).max()
+    if not gap <= TOLERANCE:
+        raise ChurnError(
+            f"Model {folder.name} no longer reproduces its sample predictions: off by {gap:.2g}.",
+            f"Install the library versions listed in {folder / MANIFEST}, or run `churn train`. "
+            + USE_ANOTHER,
+        )
+    return model
+
+
+def _sample_predictions(model: "Model", rows: dict[str, Any]) -> NDArray[np.float64]:
+    return model.predict(sample_table(rows)).astype(np.float64)
+
+
+@contextmanager
+def _new_folder(models: Path, version: str) -> Iterator[Path]:
+    final = models / _plain_name(version)
+    models.mkdir(mode=0o700, parents=True, exist_ok=True)
+    # The lock dies with its holder, so whatever is unfinished under it was left by a killed run.
+    with FileLock(models / ".lock", mode=0o600):
+        for leftover in models.glob(f"{UNFINISHED}*"):
+            shutil.rmtree(leftover)
+        if final.exists():
+            raise ChurnError(
+                f"Model {version} already exists, and a version is never overwritten.",
+                "Run `churn train` again.",
+            )
+        folder = Path(tempfile.mkdtemp(prefix=UNFINISHED, dir=models))
+        try:
+            yield folder
+            for path in (*folder.rglob("*"), folder):
+                path.chmod(0o700 if path.is_dir() else 0o600)
+                _flush(path)
+            folder.rename(final)
+            _flush(models)
+        finally:
+            shutil.rmtree(folder, ignore_errors=True)
+
+
+def _flush(path: Path) -> None:
+    """Reach the disk before the database names the version, in case the power fails."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def _check_file(folder: Path, name: str, checksum: str | None) -> None:
+    try:
+        found = _checksum(folder / name)
+    except FileNotFoundError:
+        raise _refusal(folder, name, "missing") from None
+    except OSError as error:
+        raise _refusal(folder, name, f"unreadable ({error.strerror})") from None
+    if checksum is not None and found != checksum:
+        raise _refusal(folder, name, "damaged")
+
+
+def _refusal(folder: Path, name: str, state: str) -> ChurnError:
+    return ChurnError(
+        f"Model {folder.name} can't be used: {folder / name} is {state}.", USE_ANOTHER
+    )
+
+
+def _checksum(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _plain_name(name: str) -> str:
+    if not re.fullmatch(r"\w[\w.+-]*", name):
+        raise ChurnError(f"{name!r} can't name a model or its files.", "See `churn models`.")
+    return name
+
+
+def _library_versions() -> dict[str, str]:
+    installed = {
+        name: found.version for name in LIBRARIES for found in metadata.distributions(name=name)
+    }
+    return {"python": platform.python_version(), **installed}
