@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from churn.extracts.contract import FAULT, Contract
 from churn.extracts.hashing import hash_columns, hash_rows
 
-REPEAT = "repeats an earlier row exactly"
-CONFLICT = "the id is on several rows that disagree"
+REPEAT = "the row repeats an earlier one exactly"
+CONFLICT = "the id is repeated on conflicting rows"
 
 
 @dataclass(frozen=True)

@@ -1,8 +1,8 @@
 """The result of a check, and what a run's checks add up to."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Literal, Self
 
 from churn.errors import ChurnError
 
@@ -22,6 +22,14 @@ class Check:
     observed: str
     fix: str = ""
 
+    @classmethod
+    def that(
+        cls, holds: bool, name: str, title: str, expected: str, observed: str, fix: str
+    ) -> Self:
+        return cls(
+            name, title, "passed" if holds else "failed", expected, observed, fix * (not holds)
+        )
+
     def __str__(self) -> str:
         return f"{self.title}: expected {self.expected}, found {self.observed}."
 
@@ -38,7 +46,13 @@ class Waiver:
         if self.checks and not self.because.strip():
             raise ChurnError("An accepted check needs a reason.", 'Add --because "why".')
 
-    def apply(self, checks: Sequence[Check]) -> list[Check]:
+    def apply(self, checks: Sequence[Check], warn_only: Collection[str]) -> list[Check]:
+        checks = [
+            replace(check, outcome="warning")
+            if check.outcome == "failed" and check.name in warn_only
+            else check
+            for check in checks
+        ]
         return [
             replace(check, outcome="accepted", fix=f"Accepted by {self.by}: {self.because}")
             if check.outcome == "failed" and check.name in self.checks
@@ -58,5 +72,7 @@ def require_passed(checks: Sequence[Check], source: str) -> None:
     if len(failed) > len(shown):
         lines.append(f"- and {len(failed) - len(shown)} more, in the run's report.")
     fixes = list(dict.fromkeys(check.fix for check in shown if check.fix))
-    fixes.append(f'If the data is right, run again with --accept "{shown[0].name}" --because "why".')
+    fixes.append(
+        f'If the data is right, run again with --accept "{shown[0].name}" --because "why".'
+    )
     raise ChurnError("\n".join(lines), "\n".join(fixes))

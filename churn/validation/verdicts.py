@@ -1,0 +1,144 @@
+"""Gets Great Expectations' verdict on a whole extract, and closes the holes in it."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+
+from churn.validation.checks import Check, Outcome
+from churn.validation.engine import Result, run_expectations
+from churn.validation.suite import Expectation, Suite
+from churn.validation.tallies import BLANKS, BY_ROW, Tally, Weighted, stand_ins, streams
+
+_NOT_SHOWN = {"column", "column_A", "column_B", "batch_id", "condition_parser", "result_format"}
+_LONGEST_SETTING = 80
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """An extract that has been read. The callables serve the checks that don't stream."""
+
+    tally: Tally
+    sharing_an_id: int
+    read_columns: Callable[[Sequence[str]], pa.Table]
+    read_header: Callable[[], Sequence[str]]
+
+
+@dataclass(frozen=True)
+class _Verdict:
+    success: bool
+    observed: str
+
+
+def judge_suite(suite: Suite, evidence: Evidence) -> list[Check]:
+    """Return one check for each expectation in the suite."""
+    verdicts: dict[int, _Verdict] = {}
+    weighted: dict[int, dict[int, Weighted]] = defaultdict(dict)
+    whole: dict[tuple[str, ...] | None, dict[int, Expectation]] = defaultdict(dict)
+    for number, each in enumerate(suite.expectations):
+        if blank := _all_blank_column(each, evidence.tally):
+            verdicts[number] = _Verdict(False, f"no value at all in {blank}")
+        elif each.column and streams(each, suite):
+            values = stand_ins(each, suite, evidence.tally, evidence.sharing_an_id)
+            # Columns of like length share a frame, since each call has a fixed cost.
+            weighted[len(values).bit_length() // 7][number] = values
+        else:
+            whole[None if each.is_about_header else tuple(suite.columns_of(each))][number] = each
+    for group in weighted.values():
+        verdicts |= _judge_stand_ins(suite, group, evidence.tally)
+    for columns, numbered in whole.items():
+        frame = _whole_frame(suite, evidence, columns)
+        results = run_expectations(frame, numbered, suite, list_rows=False)
+        verdicts |= {n: _as_given(numbered[n], result) for n, result in results.items()}
+    return [_check(suite, each, verdicts.get(n)) for n, each in enumerate(suite.expectations)]
+
+
+def _all_blank_column(expectation: Expectation, tally: Tally) -> str | None:
+    """Great Expectations passes a check on values when there are none."""
+    if expectation.type in BLANKS or expectation.type == "expect_column_to_exist":
+        return None
+    return next((c for c in expectation.columns if tally.blanks[c] == tally.rows), None)
+
+
+def _judge_stand_ins(suite: Suite, group: dict[int, Weighted], tally: Tally) -> dict[int, _Verdict]:
+    length = max(map(len, group.values()))
+    columns, numbered = {}, {}
+    for number, weighted in group.items():
+        each = suite.expectations[number]
+        values = [value for value, _ in weighted]
+        columns[str(number)] = pd.Series(values + [None] * (length - len(values)))
+        numbered[number] = each.model_copy(update={"kwargs": each.kwargs | {"column": str(number)}})
+    results = run_expectations(pd.DataFrame(columns), numbered, suite, list_rows=True)
+    verdicts = {}
+    for number, result in results.items():
+        each = suite.expectations[number]
+        if each.type not in BY_ROW:
+            verdicts[number] = _as_given(each, result)
+            continue
+        weights = dict(enumerate(weight for _, weight in group[number]))
+        unexpected = sum(weights.get(row, 0) for row in result.result["unexpected_index_list"])
+        judged = sum(weights.values())
+        success = (judged - unexpected) / judged >= float(each.kwargs.get("mostly", 1))
+        verdicts[number] = _Verdict(success, _rows(unexpected, judged, tally.rows - judged))
+    return verdicts
+
+
+def _whole_frame(suite: Suite, evidence: Evidence, columns: Sequence[str] | None) -> pd.DataFrame:
+    if columns is None:
+        return pd.DataFrame(columns=evidence.read_header())
+    frame = pd.DataFrame(index=pd.RangeIndex(evidence.tally.rows))
+    for name in columns:
+        cells = evidence.read_columns([name])[name].combine_chunks()
+        if pa.types.is_dictionary(cells.type):
+            # As plain text: pandas categoricals fail the checks on type, mean and maximum.
+            spelt = [suite.respell(name, value) for value in cells.dictionary.to_pylist()]
+            cells = pa.array(spelt, pa.string()).take(cells.indices)
+        frame[name] = cells.to_pandas()
+    return frame
+
+
+def _as_given(expectation: Expectation, result: Result) -> _Verdict:
+    found: dict[str, Any] = result.result
+    success = bool(result.success)
+    if found.get("unexpected_count") is not None:
+        blanks = found.get("missing_count") or 0
+        observed = _rows(found["unexpected_count"], found["element_count"] - blanks, blanks)
+    elif "_count_" in expectation.type and isinstance(found.get("observed_value"), int):
+        observed = f"{found['observed_value']:,}"
+    else:
+        # The observed value, such as a maximum, may be one customer's.
+        observed = "it to hold" if success else "that it doesn't hold"
+    return _Verdict(success, observed)
+
+
+def _rows(unexpected: int, judged: int, blanks: int) -> str:
+    aside = f", besides {blanks:,} blank" if blanks else ""
+    return f"{unexpected:,} of {judged:,} rows that break it{aside}"
+
+
+def _check(suite: Suite, expectation: Expectation, verdict: _Verdict | None) -> Check:
+    rule = expectation.type.removeprefix("expect_").removeprefix("column_").replace("_", " ")
+    settings = ", ".join(
+        f"{key} {str(value)[:_LONGEST_SETTING]}"
+        for key, value in expectation.kwargs.items()
+        if key not in _NOT_SHOWN and key != "value_set" and value is not None
+    )
+    check = Check(
+        name=expectation.name,
+        title=expectation.description or ", ".join(expectation.columns) or "The extract",
+        outcome="passed",
+        expected=f"{rule} ({settings})" if settings else rule,
+        observed=verdict.observed if verdict else "that the check couldn't run",
+    )
+    if verdict is None:
+        # Whatever its severity: a check that didn't run has vouched for nothing.
+        fix = f"See that this check in {suite.file_name} suits the column's type in churn.toml."
+        return replace(check, outcome="failed", fix=fix)
+    if verdict.success:
+        return check
+    outcome: Outcome = "failed" if expectation.severity.lower() == "critical" else "warning"
+    fix = f"Correct the extract, or change the check in {suite.file_name}."
+    return replace(check, outcome=outcome, fix=fix)
