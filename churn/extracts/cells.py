@@ -77,9 +77,9 @@ def parse_ids(cells: pa.Array) -> Parsed:
     ids = pc.utf8_trim_whitespace(as_text(cells))
     data = joined_bytes(ids).to_pybytes()
     rounded = pa.repeat(False, len(ids))
-    if b"." in data or b"+" in data:
+    if any(sign in data for sign in (b".", b",", b"+")):
         rounded = pc.match_substring_regex(ids, r"^\d([.,]\d+)?[eE]\+\d+$").fill_null(False)
-        ids = pc.replace_substring_regex(ids, r"^(-?\d+)\.0+$", r"\1")
+        ids = pc.replace_substring_regex(ids, r"^(-?\d+)(?:\.0+|,00?)$", r"\1")
     if pa.types.is_floating(cells.type):
         rounded = pc.greater_equal(pc.abs(cells), _exact_below(cells)).fill_null(False)
     blank = pc.equal(pc.binary_length(ids), 0).fill_null(True)

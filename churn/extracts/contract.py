@@ -23,7 +23,7 @@ class Format(Section):
     """How the files are written."""
 
     encoding: str = "utf-8"
-    delimiter: str = Field(",", pattern=r"^[\x01-\x09\x0e-!#-~]$")
+    delimiter: str = Field(default=",", pattern=r"^[\x01-\x09\x0e-!#-~]$")
     decimal: Literal[".", ","] = "."
     thousands: Literal[".", ","] | None = None
     date_order: DateOrder | None = None
@@ -51,7 +51,7 @@ class Column(Section):
     type: ColumnType
     caption: str | None = None
     aliases: tuple[str, ...] = ()
-    map: dict[str, str] = {}
+    map: dict[str, str] = Field(default_factory=dict)
     date_format: str | None = None
     left_out: str | None = None
     keep: bool = False

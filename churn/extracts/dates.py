@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from datetime import date, datetime
+from datetime import date, datetime, timedelta
 from functools import lru_cache
 
 import pyarrow as pa
@@ -13,9 +13,10 @@ from churn.extracts.contract import Column, DateOrder
 from churn.extracts.numbers import BLANKS
 from churn.extracts.text import fold
 
-NOT_A_DATE = "is not a date"
+NOT_A_DATE = "is not a date, or needs another date_order or date_format"
 EITHER_ORDER = "could be day-first or month-first"
 
+EXCEL_DAY_ZERO = date(1899, 12, 30)
 MONTH_NAMES = (
     "january february march april may june july august september october november december"
 )
@@ -55,6 +56,14 @@ def parse_dates(cells: pa.Array, column: Column, order: DateOrder | None) -> Par
     return Parsed(values.take(indices), faults)
 
 
+def has_unclear_dates(cells: pa.Array, column: Column) -> bool:
+    """Say whether any cell could be day-first or month-first."""
+    if not pa.types.is_dictionary(cells.type) and pa.types.is_temporal(cells.type):
+        return False
+    year_last = pc.invert(pc.match_substring_regex(as_text(cells), r"^\d{4}"))
+    return EITHER_ORDER in parse_dates(cells.filter(year_last), column, None).faults
+
+
 def count_orders(cells: pa.Array) -> Counter[DateOrder]:
     """Count the distinct dates that make sense in one order only, such as 25/12/2024."""
     counts: Counter[DateOrder] = Counter()
@@ -87,6 +96,8 @@ def _read_date(text: str, order: DateOrder | None, spelling: str | None) -> date
     if key in BLANKS or key == "0000-00-00":
         return None
     try:
+        if spelling == "excel":
+            return EXCEL_DAY_ZERO + timedelta(int(float(key.replace(",", "."))))
         if spelling:
             return datetime.strptime(text.strip(), spelling).date()
         if found := YEAR_FIRST.fullmatch(key):
@@ -105,7 +116,7 @@ def _read_date(text: str, order: DateOrder | None, spelling: str | None) -> date
             day_first = order == "day-first" if order else first > 12
             day, month = (first, second) if day_first else (second, first)
             return date(_year(found[3]), month, day)
-    except (ValueError, KeyError, re.error):
+    except (ValueError, KeyError, OverflowError, re.error):
         pass
     return NOT_A_DATE
 

@@ -1,10 +1,6 @@
 """CSV and TSV files as tables of text."""
 
-import csv
-import re
-from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -12,72 +8,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv as arrow_csv
 
-from churn.errors import ChurnError
 from churn.extracts.contract import FAULT, SOURCE_ROW, Format
 from churn.extracts.headers import Selection
-from churn.extracts.limits import MAX_COLUMNS, MAX_LINE_BYTES, MAX_TITLE_ROWS
-from churn.extracts.lines import joined_bytes, read_lines
+from churn.extracts.layout import Layout, find_layout, refuse_conflict_marker
+from churn.extracts.lines import in_batches, joined_bytes, read_lines
 from churn.extracts.quotes import Records, join_quoted_lines
-
-DELIMITERS = ",;\t|"
-CONFLICT_MARKER = re.compile(r"<{7} |>{7} ")
-
-csv.field_size_limit(max(csv.field_size_limit(), 2 * MAX_LINE_BYTES))
-
-
-@dataclass(frozen=True)
-class Layout:
-    """Where the table is in a file."""
-
-    delimiter: str
-    header: list[str]
-    header_row: int
-    lines_before_data: int
-    width: int  # fields in a row: more than the header has where rows end in a separator
-
-
-def find_layout(path: Path, format: Format, selection: Selection) -> Layout | None:
-    """Find the separator and the header that show the most wanted names. None if it's blank."""
-    head: list[str] = []
-    for lines in read_lines(path, format.encoding, MAX_LINE_BYTES):
-        head += lines[: 2 * MAX_TITLE_ROWS - len(head)].to_pylist()
-        if len(head) == 2 * MAX_TITLE_ROWS or sum(map(len, head)) > 2 * MAX_LINE_BYTES:
-            break
-    if not any(line.strip() for line in head):
-        return None
-    layouts = [_layout(head, mark, selection) for mark in {format.delimiter, *DELIMITERS}]
-    layout = max(
-        layouts,
-        key=lambda option: (
-            selection.header_score(option.header),
-            -(format.delimiter + DELIMITERS).index(option.delimiter),
-        ),
-    )
-    for number, line in enumerate(head[: layout.lines_before_data], 1):
-        _refuse_conflict_marker(line, number, path.name)
-    return layout
-
-
-def _layout(head: list[str], delimiter: str, selection: Selection) -> Layout:
-    # Titles are split alone, so that a quote in one can't reach the header.
-    index = selection.find_header([_fields(line, delimiter) for line in head[:MAX_TITLE_ROWS]])
-    while index and head[index].count('"') % 2 and head[index - 1].count('"') % 2:
-        index -= 1  # a name in the header holds a line break
-    rows = csv.reader(head[index:], delimiter=delimiter, skipinitialspace=True)
-    header = next(rows)
-    lines_before_data = index + rows.line_num
-    named = _filled_width(header)
-    widths = Counter(len(row) for row in rows if 0 < _filled_width(row) <= len(header))
-    width = next((width for width, _ in widths.most_common() if width >= named), len(header))
-    return Layout(delimiter, header, index + 1, lines_before_data, min(width, 2 * MAX_COLUMNS))
-
-
-def _fields(line: str, delimiter: str) -> list[str]:
-    return next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))[: MAX_COLUMNS + 1]
-
-
-def _filled_width(cells: list[str]) -> int:
-    return next((len(cells) - i for i, cell in enumerate(reversed(cells)) if cell.strip()), 0)
 
 
 def read_delimited(path: Path, format: Format, selection: Selection) -> Iterator[pa.Table]:
@@ -94,7 +29,7 @@ def read_delimited(path: Path, format: Format, selection: Selection) -> Iterator
 
 def _read_records(path: Path, format: Format, layout: Layout) -> Iterator[Records]:
     skip, rest = layout.lines_before_data, pa.array([], pa.string())
-    for lines in read_lines(path, format.encoding):
+    for lines in in_batches(read_lines(path, format.encoding), layout.width):
         lines, skip = lines[skip:], max(0, skip - len(lines))
         lines = pa.concat_arrays([rest, lines]) if len(rest) else lines
         records = join_quoted_lines(lines, layout.delimiter, layout.width, last=False)
@@ -192,7 +127,7 @@ class _Parser:
         indexes = sorted(faults)
         texts = lines.take(indexes).to_pylist()
         for index, text in zip(indexes, texts, strict=True):
-            _refuse_conflict_marker(text, first_row + index, self.source_name)
+            refuse_conflict_marker(text, first_row + index, self.source_name)
         broken = pa.array(np.isin(kept, indexes))
         if name := self.leading_id:
             starts = [text.partition(self.layout.delimiter) for text in texts]
@@ -202,12 +137,4 @@ class _Parser:
         reasons = pa.array([faults[index] for index in indexes])
         return table.append_column(
             FAULT, pc.replace_with_mask(pa.nulls(len(kept), pa.string()), broken, reasons)
-        )
-
-
-def _refuse_conflict_marker(line: str, number: int, source_name: str) -> None:
-    if CONFLICT_MARKER.match(line):
-        raise ChurnError(
-            f"Line {number} of {source_name} is a merge conflict marker.",
-            "The file holds two versions of the table. Keep one, and remove the markers.",
         )

@@ -1,32 +1,30 @@
 """Decides a contract from a company's own file."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from churn.errors import ChurnError
 from churn.extracts import guesses
-from churn.extracts.cells import as_text, parse_categories
+from churn.extracts.cells import parse_categories
 from churn.extracts.contract import CHURNED, FAULT, SOURCE_ROW, Column, Contract, Format
-from churn.extracts.delimited import find_layout
+from churn.extracts.dates import has_unclear_dates
 from churn.extracts.features import select_features
 from churn.extracts.headers import Selection, Wanted
 from churn.extracts.labels import decide_outcomes
+from churn.extracts.layout import find_layout
 from churn.extracts.leaks import find_leaks
-from churn.extracts.raw import cell_columns, kind_of, read_raw
+from churn.extracts.raw import cell_columns, kind_of
 from churn.extracts.reader import select_columns, type_rows
 from churn.extracts.sources import Source, describe
+from churn.extracts.survey import survey_source
 from churn.extracts.text import fold, quoted
 
-SAMPLE_ROWS = 200_000
-SAMPLE_CELLS = 12_000_000
 GUESSING_ROWS = 10_000
 
 
@@ -39,13 +37,6 @@ class Draft:
     rows: int
     churned: int
     notes: list[str]
-
-
-@dataclass(frozen=True)
-class _Survey:
-    cells: pa.Table
-    rows: int
-    labels: Counter[str]
 
 
 def draft_contract(
@@ -66,7 +57,7 @@ def draft_contract(
         Wanted(name, kind) for name, kind in ((id, "id"), (label, "label")) if name is not None
     ]
     selection = Selection(describe(source), roles, drafting=True)
-    survey = _survey(read_raw(source, format, selection), label, format.decimal)
+    survey = survey_source(source, format, selection, label)
     notes: list[str] = []
     if isinstance(source, Path) and kind_of(source) == "CSV":
         format = _with_delimiter(source, format, selection, notes)
@@ -96,55 +87,10 @@ def draft_contract(
     churned = 0
     if label is not None:
         churned = sum(n for value, n in labels.items() if fold(value) == fold(positive or ""))
-        if blank := survey.rows - labels.total():
-            notes.append(f"Rows with no label, which training skips: {blank:,}.")
+        if survey.unlabelled:
+            notes.append(f"Rows with no label, which training skips: {survey.unlabelled:,}.")
     notes += _describe_faults(sample, survey.rows)
     return Draft(contract, sample, survey.rows, churned, notes)
-
-
-def _survey(tables: Iterable[pa.Table], label: str | None, decimal: str) -> _Survey:
-    """Count rows and labels, and keep the rows that draw the lowest random numbers."""
-    random = np.random.default_rng(0)
-    kept: list[pa.Table] = []
-    draws = np.empty(0)
-    rows, cutoff = 0, 1.0
-    labels: Counter[str] = Counter()
-    for table in tables:
-        rows += len(table)
-        if label is not None and len(labels) < 100_000:
-            values = parse_categories(table[label].combine_chunks(), {}, ".").drop_null()
-            labels.update({c["values"]: c["counts"] for c in values.value_counts().to_pylist()})
-        draw = random.random(len(table))
-        kept.append(table.filter(draw < cutoff))
-        draws = np.concatenate([draws, draw[draw < cutoff]])
-        size = min(SAMPLE_ROWS, SAMPLE_CELLS // table.num_columns)
-        if len(draws) > 1.5 * size:
-            cutoff = float(np.partition(draws, size)[size])
-            kept, draws = [_stack(kept, decimal).filter(draws < cutoff)], draws[draws < cutoff]
-    cutoff = np.partition(draws, size)[size] if len(draws) > size else 1.0
-    return _Survey(_stack(kept, decimal).filter(draws < cutoff).combine_chunks(), rows, labels)
-
-
-def _stack(tables: list[pa.Table], decimal: str) -> pa.Table:
-    """Join tables, even where a column of a sheet was all numbers in one and mixed in the next."""
-    columns = {}
-    for name in dict.fromkeys(name for table in tables for name in table.column_names):
-        parts = [
-            table[name].combine_chunks() if name in table.schema.names else pa.nulls(len(table))
-            for table in tables
-        ]
-        types = {part.type for part in parts} - {pa.null()}
-        if len(types) == 1 and not pa.types.is_dictionary(only := types.pop()):
-            parts = [part.cast(only) for part in parts]
-        else:
-            parts = [
-                pc.replace_substring(as_text(part), ".", decimal)
-                if pa.types.is_floating(part.type)
-                else as_text(part)
-                for part in parts
-            ]
-        columns[name] = pa.chunked_array(parts)
-    return pa.table(columns)
 
 
 def _relabel(counts: Counter[str], decimal: str) -> Counter[str]:
@@ -199,13 +145,12 @@ def _guess_columns(
             reason = "ignored on request"
         elif name in dates and as_of is None:
             reason = "a date, and the as-of date of the training data isn't known"
-        elif name in dates and guesses.has_unclear_dates(dates[name], order):
+        elif name in dates and not order and has_unclear_dates(dates[name], columns[name]):
             reason = "could be day-first or month-first: set date_order under [format]"
         else:
             continue
         columns[name] = columns[name].model_copy(update={"left_out": reason})
-    settings = format.model_dump() | {"date_order": order}
-    return Format(**settings), columns
+    return Format.model_validate(format.model_dump() | {"date_order": order}), columns
 
 
 def _spread(cells: pa.Array) -> pa.Array:

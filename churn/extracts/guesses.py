@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from churn.errors import ChurnError
 from churn.extracts.cells import NO_TEXT, as_text
 from churn.extracts.contract import Column, DateOrder, Format
-from churn.extracts.dates import EITHER_ORDER, NOT_A_DATE, count_orders, parse_dates, proven_order
+from churn.extracts.dates import NOT_A_DATE, count_orders, parse_dates, proven_order
 from churn.extracts.numbers import BLANKS, NOT_A_NUMBER, parse_numbers
 from churn.extracts.text import fold, quoted
 
@@ -60,7 +60,8 @@ def guess_marks(texts: Mapping[str, pa.Array], format: Format) -> Format:
         )
     else:
         decimal = "."
-    thousands = format.thousands or next(iter(grouping - {decimal}), None)
+    other = "," if decimal == "." else "."
+    thousands = other if format.thousands or other in grouping else None
     return format.model_copy(update={"decimal": decimal, "thousands": thousands})
 
 
@@ -119,10 +120,6 @@ def guess_type(name: str, cells: pa.Array, format: Format) -> Column:
 def guess_date_order(dates: list[pa.Array]) -> DateOrder | None:
     """Return the order of day and month, if any of the dates shows it."""
     return proven_order(sum(map(count_orders, dates), Counter[DateOrder]()))
-
-
-def has_unclear_dates(cells: pa.Array, order: DateOrder | None) -> bool:
-    return EITHER_ORDER in parse_dates(cells, DATE, order).faults
 
 
 def why_useless(name: str, values: pa.Array) -> str | None:

@@ -80,25 +80,25 @@ class Selection:
             elif column.required:
                 missing.append(column)
         if missing or not found:
-            raise self._refusal(missing or wanted, others)
+            raise self._refusal(missing or wanted, others, bool(found))
         if self.drafting:
             return dict(sorted(found.items(), key=lambda item: item[1]))
         return found
 
-    def _refusal(self, missing: Sequence[Wanted], others: list[str]) -> ChurnError:
+    def _refusal(self, missing: Sequence[Wanted], others: list[str], is_header: bool) -> ChurnError:
         if not missing:
             return ChurnError(f"{self.source_name} has no column to read.", "Check its header.")
         names = ", ".join(quoted(column.name) for column in missing[:8])
         more = f" and {len(missing) - 8} more" if len(missing) > 8 else ""
         problem = f"{self.source_name} has no column{'s' * (len(missing) > 1)} {names}{more}."
-        if len(missing) == len(self.wanted) > 2:
-            # With no name in common, the first row may be a customer's, so it is not shown.
+        # With no name in common, the row may be a customer's, so only a close match is shown.
+        renames = _likely_renames(missing[:8], others, is_header and len(missing) == len(others))
+        if not is_header and (len(missing) > 2 or not renames):
             return ChurnError(
                 problem,
-                "Check that it is the right file and has a header. If its separator is unusual, "
-                "set delimiter under [format] in churn.toml.",
+                "Check the names, and that the file is the right one and has a header. If its "
+                "separator is unusual, set delimiter under [format] in churn.toml.",
             )
-        renames = _likely_renames(missing[:8], others)
         if self.drafting:
             guesses = " or ".join(quoted(name) for _, name in renames)
             return ChurnError(
@@ -117,7 +117,9 @@ class Selection:
         )
 
 
-def _likely_renames(missing: Sequence[Wanted], others: list[str]) -> list[tuple[Wanted, str]]:
+def _likely_renames(
+    missing: Sequence[Wanted], others: list[str], pair_all: bool
+) -> list[tuple[Wanted, str]]:
     def likeness(pair: tuple[Wanted, str]) -> float:
         old, new = (re.sub(r"[\W_]", "", fold(name))[:100] for name in (pair[0].name, pair[1]))
         return SequenceMatcher(None, old, new).ratio()
@@ -126,7 +128,7 @@ def _likely_renames(missing: Sequence[Wanted], others: list[str]) -> list[tuple[
     pairs = [(column, name) for column in missing for name in others]
     for column, name in sorted(pairs, key=likeness, reverse=True):
         free = column not in renames and name not in renames.values()
-        if free and (likeness((column, name)) >= 0.5 or len(missing) == len(others)):
+        if free and (likeness((column, name)) >= 0.5 or pair_all):
             renames[column] = name
     return list(renames.items())
 

@@ -5,86 +5,135 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.json as arrow_json
 
 from churn.errors import ChurnError
 from churn.extracts.cells import from_python
 from churn.extracts.contract import FAULT, SOURCE_ROW, Format
 from churn.extracts.headers import Selection
 from churn.extracts.limits import MAX_COLUMNS
-from churn.extracts.lines import read_lines
+from churn.extracts.lines import in_batches, joined_bytes, read_lines
 from churn.extracts.text import fold
+
+Row = dict[str, Any]
+TYPES = {str: pa.string(), int: pa.int64(), float: pa.float64(), bool: pa.bool_()}
+PROBED_LINES = 200
 
 
 def read_json_lines(path: Path, format: Format, selection: Selection) -> Iterator[pa.Table]:
     """Yield the selected keys as columns. A key that a line lacks is a blank."""
-    names = None
-    for numbers, objects in _read_objects(path, format):
-        keys = _keys(objects)
-        if names is None:
-            names = _locate(path, format, selection, keys)
-        columns = {}
-        for name, key in names.items():
-            spellings = keys.get(key, [key])
-            cells = [row and row.get(spellings[0]) for row in objects]
-            for other in spellings[1:]:
-                cells = [
-                    row.get(other) if row and cell is None else cell
-                    for row, cell in zip(objects, cells, strict=True)
-                ]
-            columns[name] = from_python(cells, format.decimal)
-        faults = pa.array([None if row else "not a JSON object" for row in objects], pa.string())
-        yield pa.table({**columns, SOURCE_ROW: numbers, FAULT: faults})
+    header = _find_keys(path, format, selection)
+    if header is None:
+        return
+    keys = {name: fold(header[at]) for name, at in selection.locate(header).items()}
+    amounts = {keys[column.name] for column in selection.wanted if column.kind == "number"}
+    for numbers, lines in _filled_lines(path, format, len(header)):
+        table = _parse_uniform(lines, amounts)
+        if table is None:
+            columns = _parse_each_line(lines, keys, format.decimal)
+        else:
+            found = {fold(name): table[name] for name in table.column_names}
+            columns = {name: found.get(key, pa.nulls(len(lines))) for name, key in keys.items()}
+        yield pa.table({**columns, SOURCE_ROW: numbers})
 
 
-def _locate(
-    path: Path, format: Format, selection: Selection, keys: dict[str, list[str]]
-) -> dict[str, str]:
-    if not keys:
-        raise ChurnError(
-            f"{path.name} is not JSON Lines.",
-            "Write one JSON object for each customer, a line each.",
+def _filled_lines(path: Path, format: Format, width: int) -> Iterator[tuple[np.ndarray, pa.Array]]:
+    first_line = 1
+    for lines in in_batches(read_lines(path, format.encoding), width):
+        filled = pc.not_equal(pc.ascii_ltrim_whitespace(lines), "")
+        if filled.true_count:
+            yield np.flatnonzero(filled) + first_line, lines.filter(filled)
+        first_line += len(lines)
+
+
+def _find_keys(path: Path, format: Format, selection: Selection) -> list[str] | None:
+    """Writers leave out null values, so read on until every needed key has appeared."""
+    keys: dict[str, str] | None = None
+    needed = [column.keys for column in selection.wanted if column.required]
+    for _, lines in _filled_lines(path, format, 1):
+        table = _parse_uniform(lines, set())
+        names = _keys_of(_load_lines(lines)) if table is None else table.column_names
+        keys = keys or {}
+        for name in names:
+            keys.setdefault(fold(name), name)
+        complete = all(any(key in keys for key in options) for options in needed)
+        if not keys or len(keys) > MAX_COLUMNS or (complete and not selection.drafting):
+            break
+    if keys == {}:
+        raise ChurnError(f"{path.name} is not JSON Lines.", "Write one JSON object on each line.")
+    return list(keys.values()) if keys else None
+
+
+def _parse_uniform(lines: pa.Array, amounts: set[str]) -> pa.Table | None:
+    """Parse with Arrow, or return None unless every line is like the first few."""
+    rows = [row for row in _load_lines(lines[:PROBED_LINES]) if row]
+    names = _keys_of(rows)
+    if not names or len(set(map(fold, names))) < len(names) or len(names) > MAX_COLUMNS:
+        return None
+    # Left to infer, Arrow would turn text into timestamps and long ids into floats.
+    types = {}
+    for name in names:
+        kinds = {type(row.get(name)) for row in rows} - {type(None)} or {str}
+        kind = (
+            float
+            if kinds == {int, float} or (kinds == {int} and fold(name) in amounts)
+            else kinds.pop()
         )
-    if selection.drafting or not all(
-        any(k in keys for k in w.keys) for w in selection.wanted if w.required
-    ):
-        # Writers leave out null values, so a key may first appear anywhere.
-        for _, objects in _read_objects(path, format):
-            keys = keys | {key: found for key, found in _keys(objects).items() if key not in keys}
-            if len(keys) > MAX_COLUMNS:
-                break
-    header = [spellings[0] for spellings in keys.values()]
-    return {name: fold(header[at]) for name, at in selection.locate(header).items()}
+        if kind not in TYPES:
+            return None
+        types[name] = TYPES[kind]
+    if pc.starts_with(lines, "{").false_count:
+        return None
+    data = joined_bytes(lines)
+    try:
+        table = arrow_json.read_json(
+            pa.BufferReader(data),
+            arrow_json.ReadOptions(use_threads=False, block_size=len(data) + 1),
+            arrow_json.ParseOptions(pa.schema(types), unexpected_field_behavior="error"),
+        )
+        table.validate(full=True)
+    except pa.ArrowInvalid:
+        return None
+    return table if len(table) == len(lines) else None
 
 
-def _keys(objects: list[dict[str, Any] | None]) -> dict[str, list[str]]:
-    """Return the spellings of each key, in order of appearance."""
-    merged: dict[str, Any] = {}
-    for row in objects:
+def _parse_each_line(lines: pa.Array, keys: dict[str, str], decimal: str) -> dict[str, pa.Array]:
+    rows = _load_lines(lines)
+    spellings: dict[str, list[str]] = {}
+    for name in _keys_of(rows):
+        spellings.setdefault(fold(name), []).append(name)
+    columns = {}
+    for name, key in keys.items():
+        cells: list[Any] = [None] * len(rows)
+        for spelling in spellings.get(key, ()):
+            cells = [
+                row.get(spelling) if row and cell is None else cell
+                for row, cell in zip(rows, cells, strict=True)
+            ]
+        columns[name] = from_python(cells, decimal)
+    faults = ["not a JSON object" if row is None else None for row in rows]
+    return columns | {FAULT: pa.array(faults, pa.string())}
+
+
+def _keys_of(rows: list[Row] | list[Row | None]) -> list[str]:
+    merged: Row = {}
+    for row in rows:
         merged.update(row or ())
-    keys: dict[str, list[str]] = {}
-    for key in merged:
-        keys.setdefault(fold(key), []).append(key)
-    return keys
+    return list(merged)
 
 
-def _read_objects(
-    path: Path, format: Format
-) -> Iterator[tuple[list[int], list[dict[str, Any] | None]]]:
-    lines_before = 0
-    for lines in read_lines(path, format.encoding):
-        texts = enumerate(lines.to_pylist(), lines_before + 1)
-        filled = {number: text for number, text in texts if text.strip() not in ("", "{}")}
-        lines_before += len(lines)
-        if filled:
-            yield list(filled), [_load(text) for text in filled.values()]
+def _load_lines(lines: pa.Array) -> list[Row | None]:
+    return [_load(line) for line in lines.to_pylist()]
 
 
-def _load(line: str) -> dict[str, Any] | None:
+def _load(line: str) -> Row | None:
     try:
         row = json.loads(line)
         if "\\ud" in line or "\\uD" in line:
             json.dumps(row, ensure_ascii=False).encode()  # half a surrogate pair is not text
     except (ValueError, RecursionError):
         return None
-    return row if isinstance(row, dict) and row else None
+    return row if isinstance(row, dict) else None

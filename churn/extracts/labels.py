@@ -10,7 +10,10 @@ from churn.extracts.text import fold, quoted
 YES = re.compile(r"1|true|t|yes|y|sim|s[ií]|oui|ja|да|是")
 NO = re.compile(r"0|-1|false|f|no|n|n[aã]o|non|nein|nee|нет|否")
 LEFT = re.compile(r"\b(churn|attrit|cancel|exit|left|leav|lapse|lost|closed|terminat|inactive)")
-STAYED = re.compile(r"\b(retain|retention|stay|activ|renew|existing|current|loyal|surviv|kept)")
+STAYED = re.compile(
+    r"\b(retain|retention|stay|activ|renew|existing|current|loyal|surviv|kept|"
+    r"ativ|aktiv|actif|subscribed)"
+)
 NEGATION = re.compile(r"\b(no|not|non|never|n[aã]o)\b")
 # Written where the outcome isn't known. Such a row is never read as "stayed".
 UNKNOWN = ("na", "n/a", "#n/a", "nan", "null", "none", "unknown", "?", "-", "\\n")
@@ -84,6 +87,7 @@ def _obvious_positive(label: str, values: list[str]) -> str | None:
     if len(yes) == 1 and any(_matches(NO, value) for value in values):
         # Under a name such as Retained or IsActive, yes is the customer who stayed.
         name = _words(label)
-        return None if STAYED.search(name) or NEGATION.search(name) else yes[0]
+        unclear = NEGATION.search(name) or STAYED.search(name) or name.endswith(("status", "state"))
+        return None if unclear and not re.fullmatch(rf"{LEFT.pattern}\w* status", name) else yes[0]
     left = [v for v in values if LEFT.search(_words(v)) and not NEGATION.search(_words(v))]
     return left[0] if len(left) == 1 else None

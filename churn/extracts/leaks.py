@@ -1,6 +1,7 @@
 """Finds columns that give the answer away, by their values or by where they are blank."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -29,7 +30,7 @@ class _Outcomes:
     # How many stayers each sampled one stands for, beside a sampled leaver.
     stayer_weight: float
 
-    def only_leavers(self, leavers: np.ndarray, stayers: np.ndarray) -> NDArray[np.bool_]:
+    def only_leavers(self, leavers: Any, stayers: Any) -> NDArray[np.bool_]:
         """Say which groups of rows, given their counts, are all but certain to have left."""
         certain = leavers >= CERTAIN * (leavers + stayers * self.stayer_weight)
         # Where nearly everyone leaves, a group of leavers alone is no surprise.
@@ -99,7 +100,8 @@ def _by_ranking(values: NDArray[np.float64], ordered: bool, outcomes: _Outcomes)
     left, blank = outcomes.left, np.isnan(values)
     if blank.all():
         return None
-    aucs, groups = [], values
+    aucs = []
+    groups: np.ndarray = values
     if ordered:
         auc = _auc(np.where(blank, np.median(values[~blank]), values), left)
         aucs.append(max(auc, 1 - auc))
@@ -125,7 +127,7 @@ def _held_out_rates(codes: NDArray[np.int64], outcomes: _Outcomes) -> NDArray[np
         np.bincount(cells, weights, size).reshape(-1, FOLDS) for weights in (None, outcomes.left)
     )
     rows, leavers = (counts.sum(axis=1, keepdims=True) - counts for counts in (rows, leavers))
-    return np.asarray((leavers + outcomes.left.mean()) / (rows + 1)).ravel()[cells]
+    return np.asarray(((leavers + outcomes.left.mean()) / (rows + 1)).ravel()[cells])
 
 
 def _auc(scores: NDArray[np.float64], left: NDArray[np.bool_]) -> float:

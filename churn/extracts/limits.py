@@ -15,7 +15,7 @@ MAX_SHEET_CELLS = 30_000_000
 
 def batch_rows(columns: int) -> int:
     """Return how many rows make a batch, so that a wide source takes no more memory."""
-    return max(500, min(100_000, 3_000_000 // max(columns, 1)))
+    return min(130_000, 4_000_000 // max(columns, 1))
 
 
 def unpacked_bytes(packed_bytes: int) -> int:

@@ -4,6 +4,7 @@ import codecs
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from math import ceil
 from pathlib import Path, PurePosixPath
 from typing import IO
 
@@ -44,6 +45,14 @@ def read_lines(path: Path, encoding: str, block_bytes: int | None = None) -> Ite
         lines_before += len(lines)
     if rest:
         yield _as_text(split_lines(rest + b"\n")[0], path, encoding, lines_before)
+
+
+def in_batches(blocks: Iterator[pa.Array], columns: int) -> Iterator[pa.Array]:
+    """Cut blocks of short lines into even parts, so that a batch has a bounded number of cells."""
+    for lines in blocks:
+        size = ceil(len(lines) / ceil(len(lines) / limits.batch_rows(columns)))
+        for start in range(0, len(lines), size):
+            yield lines[start : start + size]
 
 
 def split_lines(block: bytes) -> tuple[pa.Array, bytes]:

@@ -13,6 +13,7 @@ from churn.extracts.contract import Format
 BLANKS = ("", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "<na>", "\\n", "-", "–", "—", "?")
 CURRENCY = r"(?:[a-z]{0,2}\p{Sc}|usd|eur|gbp|chf|cad|aud|brl|inr|jpy|sek|nok|dkk|pln|kr\.?|zł)"
 SPACE = r"[ \x{a0}\x{202f}\x{2009}]"
+FULL_WIDTH = r"[\x{ff01}-\x{ff5e}]"
 PLAIN = r"^[-+]?(?:(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?|inf|infinity)$"
 LARGEST = float(np.finfo(np.float32).max)
 NO_NUMBER = pa.scalar(None, pa.float64())
@@ -84,7 +85,9 @@ def _parse_text(text: pa.Array, format: Format) -> Parsed:
 
 
 def _parse_spellings(text: pa.Array, format: Format) -> Parsed:
-    text = pc.utf8_lower(pc.utf8_trim(pc.utf8_trim_whitespace(text), '"'))
+    if (wide := pc.match_substring_regex(text, FULL_WIDTH)).true_count:
+        text = pc.if_else(wide, pc.utf8_normalize(text, "NFKC"), text)
+    text = pc.utf8_lower(pc.utf8_trim_whitespace(text))
     for sign, pattern, replacement in (
         ("−", "−", "-"),
         (r"[^\d.,e+-]", rf"^([-+(]?){CURRENCY}{SPACE}*|{SPACE}*{CURRENCY}(\)?)$", r"\1\2"),
@@ -113,7 +116,8 @@ def _parse_spellings(text: pa.Array, format: Format) -> Parsed:
     if grouped.true_count:
         digits = pc.replace_substring_regex(text.filter(grouped), rf"{SPACE}|['’{other}]", "")
         text = pc.replace_with_mask(text, grouped, digits)
-    mismatched = pc.match_substring_regex(text, rf"^[-+]?[\d., ]*\{other}\d[\d.,]*(?:e[-+]?\d+)?$")
+    whole = rf"\d*|\d{{1,3}}(?:(?:\{decimal}|{SPACE})\d{{3}})+"
+    mismatched = pc.match_substring_regex(text, rf"^[-+]?(?:{whole})\{other}\d+(?:e[-+]?\d+)?$")
     plain = pc.replace_substring(text, decimal, ".")
     good = pc.and_not(pc.match_substring_regex(plain, PLAIN), pc.match_substring(text, other))
     return Parsed(

@@ -66,7 +66,7 @@ def _read_part(
     names = {name: header[at] for name, at in selection.locate(header).items()}
     if FAULT in header:
         names[FAULT] = FAULT  # in a kept snapshot, a bad cell is already blank
-    stored = [name for name in names.values() if name in schema.names]
+    stored = sorted(set(names.values()).intersection(schema.names))
     coded = [
         names[column.name]
         for column in selection.wanted
@@ -76,6 +76,7 @@ def _read_part(
     ]
     with pq.ParquetFile(part, read_dictionary=coded, pre_buffer=False, buffer_size=1 << 16) as file:
         for batch in file.iter_batches(batch_rows(len(names)), columns=stored, use_threads=False):
+            batch.validate(full=True)  # Parquet does not promise that text is UTF-8
             yield pa.table(
                 {
                     name: batch[own]

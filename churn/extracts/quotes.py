@@ -26,6 +26,11 @@ def join_quoted_lines(lines: pa.Array, delimiter: str, width: int, last: bool) -
     if b'"' not in data:
         return Records(lines, [], lines[:0])
     mark = f"\\x{ord(delimiter):02x}"
+    if b' "' in data:
+        # To the parser, a quote after a space is only text.
+        padded = rf'(^|{mark}) *("(?:[^"]|"")*")'
+        lines = pc.replace_substring_regex(lines, padded, r"\1\2")
+        data = joined_bytes(lines).to_pybytes()
     closed = rf'(?:"(?:[^"]|"")*"(?:[^"{mark}][^{mark}]*)?|[^"{mark}][^{mark}]*)?'
     whole = pc.match_substring_regex(lines.view(pa.binary()), rf"^{closed}(?:{mark}{closed})*$")
     opening = pc.indices_nonzero(pc.invert(whole)).to_pylist()

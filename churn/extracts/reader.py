@@ -11,7 +11,13 @@ import pyarrow.compute as pc
 from churn.errors import ChurnError
 from churn.extracts.cells import Parsed, category_key, parse_categories, parse_ids
 from churn.extracts.contract import CHURNED, FAULT, SOURCE_ROW, Column, Contract, DateOrder
-from churn.extracts.dates import EITHER_ORDER, count_orders, parse_dates, proven_order
+from churn.extracts.dates import (
+    EITHER_ORDER,
+    count_orders,
+    has_unclear_dates,
+    parse_dates,
+    proven_order,
+)
 from churn.extracts.headers import Selection, Wanted
 from churn.extracts.numbers import parse_numbers
 from churn.extracts.raw import read_raw
@@ -152,12 +158,8 @@ def _parse_outcomes(labels: pa.Array, contract: Contract) -> Parsed:
 
 
 def _has_unclear_dates(raw: pa.Table, contract: Contract, selection: Selection) -> bool:
-    return any(
-        EITHER_ORDER
-        in parse_dates(_cells(raw, date.name), contract.columns[date.name], None).faults
-        for date in selection.wanted
-        if date.kind == "date"
-    )
+    names = [column.name for column in selection.wanted if column.kind == "date"]
+    return any(has_unclear_dates(_cells(raw, name), contract.columns[name]) for name in names)
 
 
 def _search_date_order(

@@ -25,10 +25,10 @@ class SqlSource(Section):
 
     model_config = ConfigDict(hide_input_in_errors=True)
 
-    url: str | None = Field(None, repr=False)
+    url: str | None = Field(default=None, repr=False)
     url_env: str | None = None
     table: str | None = None
-    query: str | None = Field(None, repr=False)
+    query: str | None = Field(default=None, repr=False)
 
     @model_validator(mode="after")
     def _one_of_each(self) -> Self:

@@ -86,8 +86,8 @@ def _stream(
         schema, _, table = source.table.rpartition(".")
         header = [c["name"] for c in sa.inspect(connection).get_columns(table, schema or None)]
         located = selection.locate(header)
-        columns = [sa.column(sa.quoted_name(header[at], True)) for at in located.values()]
-        statement = sa.select(sa.table(table, *columns, schema=schema or None))
+        names = [sa.quoted_name(header[at], quote=True) for at in located.values()]
+        statement = sa.select(sa.table(table, *map(sa.column, names), schema=schema or None))
         result = connection.execution_options(stream_results=True).execute(statement)
         positions = {name: at for at, name in enumerate(located)}
     else:
@@ -97,7 +97,7 @@ def _stream(
         positions = selection.locate(list(result.keys()))
     first_row = 1
     with result:
-        for rows in result.partitions(batch_rows(2 * len(result.keys()))):
+        for rows in result.partitions(batch_rows(3 * len(result.keys()))):
             cells = list(zip(*rows, strict=True))
             typed = {name: from_python(cells[at], format.decimal) for name, at in positions.items()}
             yield pa.table({**typed, SOURCE_ROW: np.arange(first_row, first_row + len(rows))})

@@ -59,7 +59,8 @@ def _choose_sheet(
             f"{selection.source_name} has no sheet {quoted(format.sheet)}.",
             "Correct sheet under [format] in churn.toml.",
         )
-    best, most = [], -1
+    best: list[CalamineSheet] = []
+    most = -1
     for name in [format.sheet] if format.sheet else workbook.sheet_names:
         sheet = workbook.get_sheet_by_name(name)
         if sheet.height:
