@@ -17,6 +17,7 @@ from churn.extracts.text import fold
 
 CATEGORY = pa.dictionary(pa.int32(), pa.string())
 NO_TEXT = pa.scalar(None, pa.string())
+PLAIN_TYPES = {str: pa.string(), int: pa.int64(), float: pa.float64(), bool: pa.bool_()}
 FRACTION = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+([eE][-+]?[0-9]{1,2})?|[eE][-+][0-9]{1,2})")
 
 
@@ -33,7 +34,7 @@ def from_python(cells: Sequence[Any], decimal: str) -> pa.Array:
     kinds = set(map(type, cells)) - {type(None)}
     if len(kinds) == 1 and kinds.isdisjoint({list, dict, Decimal}):
         try:
-            column = pa.array(cells)
+            column = pa.array(cells, PLAIN_TYPES.get(kinds.pop()))
             if not isinstance(column.type, pa.BaseExtensionType):
                 return column
         except (pa.ArrowException, OverflowError):

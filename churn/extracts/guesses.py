@@ -16,6 +16,7 @@ from churn.extracts.numbers import BLANKS, NOT_A_NUMBER, parse_numbers
 from churn.extracts.text import fold, quoted
 
 DATE = Column(type="date")
+AMOUNT = r"^\D{0,5}(?P<digits>\d[\d.,' \x{a0}\x{202f}]*)\D{0,5}$"
 PERSONAL_NAME = re.compile(r"^(first|last|sur|fore|given|family|full|customer|client)?[\W_]?name$")
 CODE_NAME = re.compile(r"(^|[\W_])(zip|zipcode|postcode|postal|plz|cep)($|[\W_])")
 
@@ -32,8 +33,7 @@ def guess_marks(texts: Mapping[str, pa.Array], format: Format) -> Format:
     unclear: dict[str, str] = {}
     grouping = set()
     for name, text in texts.items():
-        amount = r"^\PL{0,3}[A-Za-z]{0,3}\p{Sc}?\s?-?(?P<digits>\d[\d.,' \x{a0}\x{202f}]*)\D{0,5}$"
-        digits = pc.extract_regex(text, amount).drop_null().field("digits")
+        digits = pc.extract_regex(text, AMOUNT).drop_null().field("digits")
         digits = pc.utf8_trim_whitespace(digits)
         if len(digits) < 0.9 * len(text) or not _holds_numbers(text):
             continue

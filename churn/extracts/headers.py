@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from difflib import SequenceMatcher
+from functools import cached_property
 
 from churn.errors import ChurnError
 from churn.extracts.contract import CHURNED, FAULT, SOURCE_ROW
@@ -21,7 +22,7 @@ class Wanted:
     aliases: tuple[str, ...] = ()
     required: bool = True
 
-    @property
+    @cached_property
     def keys(self) -> list[str]:
         return [fold(name) for name in (self.name, *self.aliases)]
 

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 import pyarrow.json as arrow_json
 
 from churn.errors import ChurnError
-from churn.extracts.cells import from_python
+from churn.extracts.cells import PLAIN_TYPES, from_python
 from churn.extracts.contract import FAULT, SOURCE_ROW, Format
 from churn.extracts.headers import Selection
 from churn.extracts.limits import MAX_COLUMNS
@@ -19,7 +19,6 @@ from churn.extracts.lines import in_batches, joined_bytes, read_lines
 from churn.extracts.text import fold
 
 Row = dict[str, Any]
-TYPES = {str: pa.string(), int: pa.int64(), float: pa.float64(), bool: pa.bool_()}
 PROBED_LINES = 200
 
 
@@ -77,14 +76,11 @@ def _parse_uniform(lines: pa.Array, amounts: set[str]) -> pa.Table | None:
     types = {}
     for name in names:
         kinds = {type(row.get(name)) for row in rows} - {type(None)} or {str}
-        kind = (
-            float
-            if kinds == {int, float} or (kinds == {int} and fold(name) in amounts)
-            else kinds.pop()
-        )
-        if kind not in TYPES:
+        if int in kinds and (float in kinds or fold(name) in amounts):
+            kinds = kinds - {int} | {float}
+        if (kind := kinds.pop()) not in PLAIN_TYPES or kinds:
             return None
-        types[name] = TYPES[kind]
+        types[name] = PLAIN_TYPES[kind]
     if pc.starts_with(lines, "{").false_count:
         return None
     data = joined_bytes(lines)

@@ -88,10 +88,12 @@ def _parse_spellings(text: pa.Array, format: Format) -> Parsed:
     if (wide := pc.match_substring_regex(text, FULL_WIDTH)).true_count:
         text = pc.if_else(wide, pc.utf8_normalize(text, "NFKC"), text)
     text = pc.utf8_lower(pc.utf8_trim_whitespace(text))
+    blank = pc.is_in(text, pa.array(BLANKS))
     for sign, pattern, replacement in (
         ("−", "−", "-"),
         (r"[^\d.,e+-]", rf"^([-+(]?){CURRENCY}{SPACE}*|{SPACE}*{CURRENCY}(\)?)$", r"\1\2"),
         (r"\)$|-$", r"^\((\d.*)\)$|^(\d.*)-$", r"-\1\2"),
+        ("^-$", "-", "0"),  # an accountant's "$ -"
         ("%$", rf"{SPACE}*%$", "e-2"),
         ("^true$", ".+", "1"),
         ("^false$", ".+", "0"),
@@ -100,7 +102,6 @@ def _parse_spellings(text: pa.Array, format: Format) -> Parsed:
         if (found := pc.match_substring_regex(text, sign)).true_count:
             changed = pc.replace_substring_regex(text.filter(found), pattern, replacement)
             text = pc.replace_with_mask(text, found, changed)
-    blank = pc.is_in(text, pa.array(BLANKS))
 
     decimal, other = (".", ",") if format.decimal == "." else (",", ".")
     fraction = rf"\{decimal}\d*"
@@ -119,7 +120,8 @@ def _parse_spellings(text: pa.Array, format: Format) -> Parsed:
     whole = rf"\d*|\d{{1,3}}(?:(?:\{decimal}|{SPACE})\d{{3}})+"
     mismatched = pc.match_substring_regex(text, rf"^[-+]?(?:{whole})\{other}\d+(?:e[-+]?\d+)?$")
     plain = pc.replace_substring(text, decimal, ".")
-    good = pc.and_not(pc.match_substring_regex(plain, PLAIN), pc.match_substring(text, other))
+    unusable = pc.or_(blank, pc.match_substring(text, other))
+    good = pc.and_not(pc.match_substring_regex(plain, PLAIN), unusable)
     return Parsed(
         pc.if_else(good, plain, NO_TEXT).cast(pa.float64()),
         {OTHER_MARKS: mismatched, NOT_A_NUMBER: pc.invert(pc.or_(pc.or_(good, blank), mismatched))},

@@ -22,21 +22,16 @@ class Records:
 
 def join_quoted_lines(lines: pa.Array, delimiter: str, width: int, last: bool) -> Records:
     """Put each row on one line. A line whose quote leads to no sound row stands alone."""
-    data = joined_bytes(lines).to_pybytes()
-    if b'"' not in data:
-        return Records(lines, [], lines[:0])
     mark = f"\\x{ord(delimiter):02x}"
-    if b' "' in data:
+    opening = _irregular_lines(lines, mark)
+    if opening and pc.match_substring(lines.take(opening), ' "').true_count:
         # To the parser, a quote after a space is only text.
-        padded = rf'(^|{mark}) *("(?:[^"]|"")*")'
-        lines = pc.replace_substring_regex(lines, padded, r"\1\2")
-        data = joined_bytes(lines).to_pybytes()
-    closed = rf'(?:"(?:[^"]|"")*"(?:[^"{mark}][^{mark}]*)?|[^"{mark}][^{mark}]*)?'
-    whole = pc.match_substring_regex(lines.view(pa.binary()), rf"^{closed}(?:{mark}{closed})*$")
-    opening = pc.indices_nonzero(pc.invert(whole)).to_pylist()
+        lines = pc.replace_substring_regex(lines, rf'(^|{mark}) *("(?:[^"]|"")*")', r"\1\2")
+        opening = _irregular_lines(lines, mark, allow_padding=True)
     if not opening:
         return Records(lines, [], lines[:0])
 
+    data = joined_bytes(lines).to_pybytes()
     field = rf'(?:"(?:[^"]++|"")*+" *+|[^"{mark}\n][^{mark}\n]*+|)'
     row = re.compile(rf"(?:{field}{mark}){{{width - 1}}}{field}\r?\n".encode())
     starts = [0, *np.cumsum(pc.binary_length(lines).to_numpy()).tolist()]
@@ -60,6 +55,23 @@ def join_quoted_lines(lines: pa.Array, delimiter: str, width: int, last: bool) -
             done = start
     pieces.append(data[done : starts[stop]])
     return Records(split_lines(b"".join(pieces))[0], unclosed, lines[stop:])
+
+
+def _irregular_lines(lines: pa.Array, mark: str, allow_padding: bool = False) -> list[int]:
+    """Return the indexes of lines that end inside quotes, or have a space before a quote."""
+    is_quote = np.frombuffer(joined_bytes(lines), np.uint8) == ord('"')
+    quotes = np.count_nonzero(is_quote)
+    if not quotes:
+        return []
+    indexes = np.arange(len(lines))
+    if quotes < len(lines):
+        ends = np.cumsum(pc.binary_length(lines).to_numpy())
+        indexes = np.unique(np.searchsorted(ends, np.flatnonzero(is_quote), "right"))
+        lines = lines.take(indexes)
+    bare = rf'[^"{mark}][^{mark}]*' if allow_padding else rf' *(?:[^" {mark}][^{mark}]*)?'
+    field = rf'(?:"(?:[^"]|"")*"(?:[^"{mark}][^{mark}]*)?|{bare})?'
+    regular = pc.match_substring_regex(lines.view(pa.binary()), rf"^{field}(?:{mark}{field})*$")
+    return list(map(int, indexes[~regular.to_numpy(zero_copy_only=False)]))
 
 
 def _are_rows(parts: list[bytes], delimiter: bytes, width: int) -> bool:

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from churn.errors import ChurnError
-from churn.extracts.cells import Parsed, category_key, parse_categories, parse_ids
+from churn.extracts.cells import CATEGORY, Parsed, category_key, parse_categories, parse_ids
 from churn.extracts.contract import CHURNED, FAULT, SOURCE_ROW, Column, Contract, DateOrder
 from churn.extracts.dates import (
     EITHER_ORDER,
@@ -52,9 +52,17 @@ def read_table(
     need_label: bool,
     extra: Collection[str] = (),
 ) -> pa.Table:
-    """Return all the batches as one table, whose chunks share their dictionaries."""
+    """Return all the batches as one table, which is the same however the source was cut up."""
     batches = read_batches(source, contract, need_id=need_id, need_label=need_label, extra=extra)
-    return pa.concat_tables(batches).unify_dictionaries()
+    table = pa.concat_tables(batches)
+    return pa.table(
+        {
+            name: parse_categories(cells.combine_chunks(), {}, ".")
+            if cells.type == CATEGORY
+            else cells
+            for name, cells in zip(table.column_names, table.columns, strict=True)
+        }
+    )
 
 
 def select_columns(

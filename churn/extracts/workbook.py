@@ -62,7 +62,7 @@ def _choose_sheet(
     best: list[CalamineSheet] = []
     most = -1
     for name in [format.sheet] if format.sheet else workbook.sheet_names:
-        sheet = workbook.get_sheet_by_name(name)
+        sheet = workbook.get_sheet_by_name(name, load_merged_cells=False)
         if sheet.height:
             named = max(selection.header_score(row)[0] for row in _first_rows(sheet))
             if named >= most:
