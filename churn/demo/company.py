@@ -160,7 +160,7 @@ class Company:
             since_rise = (day + self._price_phase[person]) % DAYS_BETWEEN_PRICE_RISES
             upset = (since_rise < DAYS_UPSET_BY_PRICE_RISE) & (since_rise < age)
             hazard[upset] *= self._price_rise_effect
-        return hazard
+        return np.asarray(hazard, np.float64)
 
     def _rewind(self) -> None:
         self._today = 0

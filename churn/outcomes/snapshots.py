@@ -1,12 +1,22 @@
-"""Each day's extract, kept as Parquet: the reader's own output, faulty rows and repeats included."""
+"""Each day's extract, kept as Parquet: the reader's own output, faults and repeats included."""
 
 import os
-import tempfile
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Self
 
 import pyarrow as pa
 import pyarrow.parquet as pq
+from filelock import FileLock
+
+from churn.errors import ChurnError
+from churn.extracts.contract import CHURNED, FAULT, SOURCE_ROW, Contract, Format
+from churn.extracts.reader import select_columns, type_rows
+from churn.extracts.text import fold
+
+ROWS_AT_ONCE = 65_536
+IDS_AT_ONCE = 2_000_000
 
 
 class SnapshotWriter:
@@ -14,13 +24,12 @@ class SnapshotWriter:
 
     def __init__(self, path: Path) -> None:
         self.path = path
+        self._partial = path.with_name(f"{path.name}.partial")
         self._writer: pq.ParquetWriter | None = None
 
     def __enter__(self) -> Self:
         self.path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
-        descriptor, name = tempfile.mkstemp(".partial", f"{self.path.name}.", self.path.parent)
-        os.close(descriptor)
-        self._partial = Path(name)
+        self._partial.touch(mode=0o600)
         return self
 
     def write(self, rows: pa.Table) -> None:
@@ -31,7 +40,9 @@ class SnapshotWriter:
                 compression="zstd",
                 compression_level=1,
                 use_dictionary=[f.name for f in rows.schema if pa.types.is_dictionary(f.type)],
+                column_encoding={SOURCE_ROW: "DELTA_BINARY_PACKED"},
                 write_statistics=False,
+                write_batch_size=16_384,
             )
         self._writer.write_table(rows)
 
@@ -45,3 +56,71 @@ class SnapshotWriter:
                     self._partial.replace(self.path)
         finally:
             self._partial.unlink(missing_ok=True)
+
+
+def exclusive(path: Path) -> FileLock:
+    """Return a lock on writing there, which dies with its holder."""
+    path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+    return FileLock(path.with_name(f".{path.name}.lock"), mode=0o600)
+
+
+def read_snapshot(path: Path, contract: Contract, names: Collection[str]) -> Iterator[pa.Table]:
+    """Yield the id, these columns and FAULT as today's contract types them.
+
+    Columns are found by name or alias. One that the snapshot lacks is blank, and so is a value
+    that doesn't fit a new type. CHURNED comes too if the extract had a label.
+    """
+    columns = {name: contract.columns[name] for name in names if name in contract.columns}
+    # The reader has already turned decimal commas into points.
+    marks = contract.format if contract.format.decimal == "." else Format()
+    narrowed = Contract(id=contract.id, format=marks, columns=columns)
+    selection = select_columns(path, narrowed, need_id=True, need_label=False, extra=names)
+    with _opened(path) as file:
+        stored = {fold(name): name for name in file.schema_arrow.names}
+        origins = {
+            wanted.name: next((stored[key] for key in wanted.keys if key in stored), None)
+            for wanted in selection.wanted
+        }
+        origins |= {str(contract.id): _id_column(file), SOURCE_ROW: SOURCE_ROW}
+        untouched = [name for name in (FAULT, CHURNED) if name in stored]
+        present = [*dict.fromkeys(filter(None, origins.values())), *untouched]
+        for batch in file.iter_batches(ROWS_AT_ONCE, columns=present):
+            blank = pa.nulls(len(batch), pa.string())
+            raw = pa.table({name: batch[old] if old else blank for name, old in origins.items()})
+            rows = type_rows(raw, narrowed, selection, contract.format.date_order)
+            rows = rows.drop_columns(FAULT)
+            for name in untouched:
+                rows = rows.append_column(name, batch[name])
+            yield rows
+
+
+def read_ids(path: Path) -> Iterator[pa.Array]:
+    with _opened(path) as file:
+        for batch in file.iter_batches(IDS_AT_ONCE, columns=[_id_column(file)]):
+            yield batch[0]
+
+
+def count_rows(path: Path) -> int:
+    with _opened(path) as file:
+        return int(file.metadata.num_rows)
+
+
+def _id_column(file: pq.ParquetFile) -> str:
+    """The id is the one column of plain text, whatever it was called at the time."""
+    return str(next(field.name for field in file.schema_arrow if field.type == pa.string()))
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[pq.ParquetFile]:
+    try:
+        with pq.ParquetFile(path, pre_buffer=False) as file:
+            yield file
+    except (OSError, pa.ArrowInvalid):
+        raise unreadable_snapshot(path) from None
+
+
+def unreadable_snapshot(path: Path) -> ChurnError:
+    return ChurnError(
+        f"The snapshot {path} is missing or damaged.",
+        "Restore it from a backup, or import or score that date's extract again.",
+    )

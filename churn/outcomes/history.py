@@ -1,0 +1,99 @@
+"""Snapshots and churn events together: who could be scored on a date, and who then left."""
+
+from collections.abc import Callable, Mapping
+from contextlib import nullcontext
+from dataclasses import dataclass
+from datetime import date, timedelta
+from functools import cached_property
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from churn.errors import ChurnError
+from churn.extracts.sources import Source
+from churn.outcomes.absences import find_absences
+from churn.outcomes.events import Events, keep_events, read_events
+from churn.outcomes.ids import IdIndex, Ids, Mask, hash_ids
+from churn.outcomes.maturity import Maturity, judge_maturity
+from churn.outcomes.settings import OutcomeSettings
+from churn.outcomes.snapshots import exclusive
+
+# Says which of a date's rows to learn from or to judge by. It must not look at their outcomes.
+Keep = Callable[[date, Ids], Mask]
+
+
+class Leavers:
+    """A set of customers that batches can be checked against, from several threads at once."""
+
+    def __init__(self, ids: Ids) -> None:
+        self._index = IdIndex(hash_ids(ids))
+
+    def among(self, ids: Ids) -> Mask:
+        return self._index.find(hash_ids(ids)) >= 0
+
+
+@dataclass(frozen=True)
+class History:
+    """What is known on `today`. Snapshots and events dated later have no effect."""
+
+    snapshots: Mapping[date, Path]
+    events: Events
+    settings: OutcomeSettings
+    today: date
+    cache: Path | None = None
+
+    @cached_property
+    def maturity(self) -> Maturity:
+        return judge_maturity(self.events.rows["left_on"], self.settings, self.today)
+
+    @property
+    def mature_dates(self) -> list[date]:
+        # A date is left out whole: keeping its early leavers would inflate the churn rate.
+        return sorted(filter(self.maturity.is_mature, self.snapshots))
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        return self.events.notes + self.maturity.notes
+
+    def already_left(self, as_of: date) -> Leavers:
+        """The eligibility rule: these left on or before that date, and have not come back."""
+        day = pa.scalar(as_of)
+        never_gone = pc.field("gone_on").is_null() | (pc.field("gone_on") >= day)
+        left = self._absences.filter((pc.field("left_on") <= day) & never_gone)["id"]
+        running = pc.field("left_on").is_null() | (pc.field("left_on") > day)
+        subscribed = self.events.rows.filter((pc.field("started_on") <= day) & running)["id"]
+        return Leavers(left.filter(pc.invert(pc.is_in(left, subscribed))))
+
+    def left_within_horizon(self, as_of: date) -> Leavers:
+        """The label: these left after that date, up to and including the horizon's last day."""
+        return Leavers(self.ids_leaving_after(as_of))
+
+    def ids_leaving_after(self, as_of: date) -> Ids:
+        if not self.maturity.is_mature(as_of):
+            raise ChurnError(
+                f"The outcomes of {as_of} are not known yet.",
+                "Wait until the churn events cover its horizon and the label lag.",
+            )
+        last = as_of + timedelta(self.settings.horizon_days)
+        within = (pc.field("left_on") > pa.scalar(as_of)) & (pc.field("left_on") <= pa.scalar(last))
+        return self.events.rows.filter(within)["id"]
+
+    @cached_property
+    def _absences(self) -> pa.Table:
+        with exclusive(self.cache) if self.cache else nullcontext():
+            return find_absences(self.events.departures, self.snapshots, self.cache)
+
+
+def open_history(
+    source: Source,
+    settings: OutcomeSettings,
+    snapshots: Mapping[date, Path],
+    today: date,
+    folder: Path,
+) -> History:
+    """Read the events. `folder` keeps a copy of them, and what was seen of comebacks."""
+    kept = folder / "events.parquet"
+    with exclusive(kept):
+        events = keep_events(read_events(source, settings), kept)
+    return History(snapshots, events, settings, today, folder / "absences.parquet")

@@ -1,0 +1,199 @@
+import tempfile
+from dataclasses import replace
+from datetime import timedelta
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pytest
+from hypothesis import given
+from hypothesis import settings as hypothesis_settings
+from hypothesis import strategies as st
+
+from churn.demo.company import ID, Company
+from churn.extracts.features import select_features
+from churn.model.challenger import train_challenger
+from churn.model.examples import fingerprint, hash_customers
+from churn.model.settings import ModelSettings
+from churn.model.training import fit
+from churn.model.versions import load_version
+from churn.outcomes.changes import ChangeFeatures
+from churn.outcomes.events import Events
+from churn.outcomes.record import changes_of, record_of
+from churn.outcomes.snapshots import read_snapshot
+from churn.outcomes.training_set import NothingMatureError, build_training_set, sample_dates
+from outcomes.made_history import TELECOM, company_history, company_snapshots, day, events, settings
+
+QUICK = ModelSettings(network="plain", layers=(4,), epochs=2, batch_size=512, learning_rate=0.02)
+PRICE = "MonthlyCharges (30-day change)"
+
+
+@pytest.fixture(scope="module")
+def company():
+    return Company(3000, daily_hazard=0.001, price_rise_effect=5)
+
+
+@pytest.fixture(scope="module")
+def snapshots(company, tmp_path_factory):
+    return company_snapshots(company, tmp_path_factory.mktemp("kept"), range(0, 241, 15))
+
+
+@pytest.fixture(scope="module")
+def build(company, snapshots):
+    def build(today, champion=None, keep=None, events_of=None, **changes):
+        history = company_history(company, snapshots, today, events_of, **changes)
+        return build_training_set(history, TELECOM, champion, keep)
+
+    return build
+
+
+def train(training, folder, name, champion=None):
+    challenger = train_challenger(
+        training.split,
+        training.contract,
+        QUICK,
+        feature_names=training.feature_names,
+        models=folder,
+        version=name,
+        champion=champion,
+        attachments=training.record.attachments,
+        report=folder / f"{name}.html",
+    )
+    return challenger, load_version(folder, name, challenger.checksum)
+
+
+@pytest.fixture(scope="module")
+def champion(build, tmp_path_factory):
+    return train(build(190), tmp_path_factory.mktemp("models"), "v1")[1]
+
+
+def without_record(version):
+    files = {name: sum for name, sum in version.manifest.files.items() if "outcomes" not in name}
+    return replace(version, manifest=replace(version.manifest, files=files))
+
+
+def with_another_future(history, cut_off, seed, folder):
+    other = Company(300, seed=seed, daily_hazard=0.01)
+    later = company_snapshots(other, folder, range(cut_off + 1, cut_off + 60, 14))
+    past = {d: path for d, path in history.snapshots.items() if d <= day(cut_off)}
+    ids = history.events.rows["id"].to_pylist() + other.extract(day(0))[ID].to_pylist()
+    invented = events(*((id, cut_off + 1 + n % 40) for n, id in enumerate(ids))).rows
+    rows = history.events.rows.filter(pc.field("left_on") <= day(cut_off))
+    return replace(
+        history, snapshots=past | later, events=Events(pa.concat_tables([invented, rows]))
+    )
+
+
+@hypothesis_settings(derandomize=True, deadline=None, max_examples=8, database=None)
+@given(cut_off=st.integers(45, 230), seed=st.integers(1, 99), lag=st.integers(0, 7))
+def test_nothing_dated_after_a_cut_off_changes_its_features_or_labels(
+    company, snapshots, cut_off, seed, lag
+):
+    history = company_history(company, snapshots, cut_off, 365, label_lag_days=lag)
+    history = replace(
+        history, settings=history.settings.model_copy(update={"change_features": "on"})
+    )
+    with tempfile.TemporaryDirectory() as folder:
+        other = with_another_future(history, cut_off, seed, Path(folder))
+        real, altered = (build_training_set(each, TELECOM) for each in (history, other))
+    assert fingerprint(real.split) == fingerprint(altered.split)
+    assert real.record == altered.record
+
+
+def test_nothing_dated_after_a_cut_off_changes_its_model(company, snapshots, champion, tmp_path):
+    history = with_another_future(company_history(company, snapshots, 190), 190, 1, tmp_path)
+    split = build_training_set(history, TELECOM).split
+    features = split.judged.features
+    assert (fit(split.served, QUICK).predict(features) == champion.model.predict(features)).all()
+
+
+def test_no_label_of_the_twin_reaches_the_judged_period_and_the_served_model_has_it_all(build):
+    record = build(240).record
+    assert record.across_time
+    assert max(record.twin_dates) + timedelta(30) == record.judged_date == day(195)
+    assert max(record.served_dates) == day(195)
+
+
+def test_a_short_history_holds_out_customers_and_says_so(build):
+    training = build(60)
+    assert not np.isin(training.split.judged.customers, training.split.twin.customers).any()
+    assert "too short to validate across time" in " ".join(training.notes)
+
+
+def test_before_any_date_is_mature_the_message_says_when(build):
+    with pytest.raises(NothingMatureError, match=f"mature on {day(37)}"):
+        build(20)
+
+
+def test_with_nothing_newly_mature_the_split_is_the_same(build, champion):
+    first = fingerprint(build(190).split)
+    assert fingerprint(build(197, champion).split) == first
+    assert fingerprint(build(240, champion, events_of=190).split) == first
+    assert fingerprint(build(204, champion).split) != first
+
+
+def test_the_champions_twin_is_judged_on_a_later_period_with_its_own_changes(
+    build, champion, tmp_path
+):
+    training = build(240, champion, change_features="off")
+    assert record_of(champion).twin_learned_through <= training.record.judged_date
+    assert PRICE not in training.feature_names
+    challenger, _ = train(training, tmp_path, "v2", champion)
+    assert training.champion_unfit is None
+    assert "champion" in challenger.evidence["log_loss_against"]
+
+
+def test_a_champion_from_a_labelled_table_is_judged_on_the_fifth_it_never_saw(build, champion):
+    assert (build(240, without_record(champion)).split.judged.customers % 5 == 0).all()
+    assert not (build(240, champion).split.judged.customers % 5 == 0).all()
+
+
+def test_a_champion_that_cannot_be_judged_fairly_is_named_as_such(build, champion):
+    assert "30 days" in build(240, champion, horizon_days=60).champion_unfit
+    assert "later than" in build(130, champion).champion_unfit
+
+
+def test_the_caller_can_keep_rows_out_of_every_part(build):
+    kept = []
+
+    def keep(as_of, ids):
+        chosen = pc.ends_with(ids, "0").to_numpy()
+        kept.extend(hash_customers(ids.filter(chosen)))
+        return chosen
+
+    split = build(240, keep=keep).split
+    for part in (split.served, split.twin, split.judged):
+        assert len(part) and np.isin(part.customers, kept).all()
+
+
+def test_a_sample_is_bounded_and_keeps_the_churn_rate(build):
+    whole, sample = (build(240, max_rows=rows).split.served for rows in (10**6, 8000))
+    assert 7000 < len(sample) < 8300 < len(whole)
+    assert sample.churned.mean() == pytest.approx(whole.churned.mean(), rel=0.12)
+
+
+def test_ten_years_of_dates_cost_no_more_than_one():
+    dates = sample_dates([day(n) for n in range(3650)], settings())
+    assert len(dates) == 12
+    assert dates[-1] == day(3649)
+    assert day(3649 - 365) <= dates[0] < day(3649 - 270)
+
+
+def test_changes_are_used_only_where_validation_shows_a_gain(build, tmp_path):
+    assert PRICE in build(240).feature_names
+    unmoved = Company(3000, daily_hazard=0.001)
+    history = company_history(unmoved, company_snapshots(unmoved, tmp_path, range(0, 241, 15)), 240)
+    assert build_training_set(history, TELECOM).record.changes == ()
+
+
+def test_scoring_gets_the_features_that_training_had(build, snapshots, champion):
+    training = build(190)
+    as_of, judged = training.record.judged_date, training.split.judged
+    rows = pa.concat_tables(read_snapshot(snapshots[as_of], TELECOM, TELECOM.features))
+    rows = rows.filter(np.isin(hash_customers(rows[ID]), judged.customers)).sort_by(ID)
+    source = ChangeFeatures(changes_of(champion), snapshots, champion.contract, as_of)
+    features = source.add_to(select_features(rows, champion.contract, as_of), rows[ID])
+    assert features.to_pydict() == judged.features.to_pydict()
+    reasons = champion.model.reason_texts(champion.contract.captions)
+    assert any(text.startswith("30-day change in MonthlyCharges is") for text in reasons)
