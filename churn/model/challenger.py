@@ -71,7 +71,7 @@ def train_challenger(
         incomparable=incomparable,
     )
     reason = decision.reason
-    if champion and not incomparable and not decision.promote:
+    if champion and decision.lost_to_champion:
         reason += _dropped_columns_advice(champion, names, version)
     evidence = decision.evidence | {"champion": champion.name if champion else None}
 
@@ -84,9 +84,9 @@ def train_challenger(
         title=f"Training report: {version}",
         verdict=Verdict(decision.promote, reason),
         facts={
-            "Served model": f"fitted on {len(everyone):,} rows, {len(names):,} features",
-            "Evaluation twin": f"fitted on {len(learnt):,} rows",
-            "Judged on": f"{len(judged):,} rows that the twin was not fitted on",
+            "Served model": f"{len(everyone):,} rows, {len(names):,} features",
+            "Evaluation twin": f"{len(learnt):,} rows",
+            "Judged on": f"{len(judged):,} held-out rows",
             "Champion": champion.name if champion else "none yet",
         },
         notes=notes,

@@ -46,7 +46,13 @@ def evaluate_version(
 
     `new_outcomes` vouches that every outcome came after training, so that known customers count.
     """
-    examples = examples.select(version.manifest.feature_names)
+    names = version.manifest.feature_names
+    if missing := [name for name in names if name not in examples.features.column_names]:
+        raise ChurnError(
+            f"Model {version.name} needs {quoted(missing)}, which this data doesn't give.",
+            "Use data with every feature of the model, or `churn evaluate --folds 5`.",
+        )
+    examples = examples.select(names)
     subject, model, chosen, caveats = _fair_trial(version, examples, new_outcomes)
     judged = examples.where(chosen)
     predictions = {
@@ -54,7 +60,7 @@ def evaluate_version(
         "baseline": _baseline_out_of_fold(examples, FOLDS, chosen),
     }
     metrics = {name: measure(judged.churned, found) for name, found in predictions.items()}
-    notes = [*caveats, *notes]
+    notes = [*caveats, *_leak_warnings(examples), *notes]
     write_model_report(
         report,
         title=f"Evaluation report: {version.name}",

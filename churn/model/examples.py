@@ -122,7 +122,9 @@ def hash_customers(ids: pa.Array | pa.ChunkedArray) -> NDArray[np.uint64]:
 def hash_content(features: pa.Table, contract: Contract) -> NDArray[np.uint64]:
     """Stand in for an id: identical rows get the same hash."""
     # A date's feature moves with the as-of date, and would move its row to another fold.
-    steady = [name for name in features.column_names if contract.columns[name].type != "date"]
+    # So do features derived from earlier snapshots, which the contract doesn't name.
+    undated = {name for name, column in contract.columns.items() if column.type != "date"}
+    steady = [name for name in features.column_names if name in undated]
     return _hash_rows(features.select(steady) if steady else features)
 
 

@@ -37,6 +37,8 @@ class Difference:
 class Decision:
     promote: bool
     reason: str
+    # Refused for being less accurate than the champion, and for nothing else.
+    lost_to_champion: bool
     metrics: dict[str, Metrics]
     evidence: dict[str, Any]
 
@@ -90,16 +92,19 @@ def decide(
         if name != "challenger"
     }
     leavers = int(judged.churned.sum())
+    too_few = min(leavers, len(judged) - leavers) < FEWEST_JUDGED
+    lost_to_champion = False
     if leaks:
         promote, reason = False, _leak_reason(leaks)
-    elif min(leavers, len(judged) - leavers) < FEWEST_JUDGED:
+    elif too_few:
         promote, reason = _with_little_evidence(judged, against, incomparable)
     elif against["chance"].mean >= 0 or not _ranks_beyond_luck(metrics["challenger"], leavers):
         promote, reason = False, _chance_reason(metrics)
     else:
         promote, reason = _against_champion(metrics, against.get("champion"), incomparable)
+        lost_to_champion = not promote
     if against["baseline"].mean > 0:
-        margin = "beyond" if against["baseline"].low > 0 else "within"
+        margin = "beyond" if against["baseline"].low > 0 and not too_few else "within"
         reason += (
             f" The logistic baseline wins, {margin} noise: log-loss "
             f"{metrics['baseline'].log_loss:.4f} against the challenger's "
@@ -113,7 +118,7 @@ def decide(
         "leaks": dict(leaks),
         "champion_not_compared": incomparable,
     }
-    return Decision(promote, reason, metrics, evidence)
+    return Decision(promote, reason, lost_to_champion, metrics, evidence)
 
 
 def quoted(names: Sequence[str], most: int = 5) -> str:
@@ -122,8 +127,10 @@ def quoted(names: Sequence[str], most: int = 5) -> str:
 
 
 def _is_read_differently(name: str, old: Contract, new: Contract) -> bool:
-    # A column that the new contract doesn't name can only have been read as the champion reads it.
-    before, now = old.columns[name], new.columns.get(name, old.columns[name])
+    # A feature derived from snapshots is in neither contract.
+    if name not in old.columns or name not in new.columns:
+        return False
+    before, now = old.columns[name], new.columns[name]
     return (before.type, before.map) != (now.type, now.map)
 
 

@@ -26,7 +26,8 @@ def invent_rows(features: pa.Table) -> dict[str, Any]:
             values = [choices[index] for index in random.integers(len(choices), size=ROWS)]
             columns[name] = {"type": "category", "values": [*values, None]}
         else:
-            low, high = (edge or 0.0 for edge in pc.quantile(column, [0.05, 0.95]).to_pylist())
+            is_common = len(column) - column.null_count >= FEWEST_CUSTOMERS
+            low, high = pc.quantile(column, [0.05, 0.95]).to_pylist() if is_common else (0, 1)
             values = random.uniform(low, high, ROWS).tolist()
             columns[name] = {"type": "number", "values": [*values, None]}
     return columns

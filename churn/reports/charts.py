@@ -80,16 +80,19 @@ def performance_charts(performance: Sequence[Mapping[str, Any]]) -> list[Chart]:
     dated = sorted(performance, key=lambda row: str(row["as_of_date"]))
     dates = np.array([str(row["as_of_date"])[:10] for row in dated], "datetime64[D]")
     charts = []
-    for title, lines in (
-        ("Churn rate", {"predicted_rate": "predicted", "actual_rate": "actual"}),
-        ("ROC-AUC", {"auc": "published scores"}),
-        ("Top-decile lift", {"top_decile_lift": "published scores"}),
-        ("Brier score", {"brier_score": "published scores"}),
+    for title, floor, lines in (
+        ("Churn rate", 0, {"predicted_rate": "predicted", "actual_rate": "actual"}),
+        ("ROC-AUC", 0.5, {"auc": "ROC-AUC"}),
+        ("Top-decile lift", 1, {"top_decile_lift": "lift"}),
+        ("Brier score", 0, {"brier_score": "Brier score"}),
     ):
         axes = _axes("Scoring date", title)
         for (key, label), colour in zip(lines.items(), COLOURS, strict=False):
             values = np.array([row.get(key) for row in dated], np.float64)
             axes.plot(dates, values, label=label, color=colour, marker=".")
+        # An axis that hugs its line makes noise look like decay.
+        axes.update_datalim([(0, floor)], updatex=False)
+        axes.autoscale_view()
         # Matplotlib would otherwise stretch one date over four years, and two over hours.
         axes.set_xlim(dates[0] - 2, dates[-1] + 2)
         locator = AutoDateLocator(minticks=3, maxticks=7)  # type: ignore[no-untyped-call]
@@ -116,7 +119,7 @@ def _thinned(x: NDArray[Any], y: NDArray[Any]) -> tuple[NDArray[Any], NDArray[An
 
 
 def _axes(x_label: str, y_label: str) -> Axes:
-    axes = Figure(figsize=(5.2, 3.6)).add_axes((0.14, 0.14, 0.81, 0.83))
+    axes = Figure(figsize=(5.2, 3.6)).add_axes((0.16, 0.14, 0.79, 0.83))
     axes.set(xlabel=x_label, ylabel=y_label)
     axes.spines[["top", "right"]].set_visible(False)
     axes.grid(color="#e8ebef")
@@ -124,7 +127,8 @@ def _axes(x_label: str, y_label: str) -> Axes:
 
 
 def _chart(axes: Axes, title: str, caption: str) -> Chart:
-    axes.legend(frameon=False)
+    if len(axes.lines) > 1:
+        axes.legend(frameon=False)
     image = io.BytesIO()
     figure = axes.get_figure(root=True)
     assert figure is not None

@@ -57,6 +57,8 @@ def _categories(column: pa.DictionaryArray) -> Grouping:
 def _ranges(column: pa.Array) -> Grouping:
     numbers = column.to_numpy(zero_copy_only=False)
     known = numbers[~np.isnan(numbers)]
+    if len(known) < FEWEST_CUSTOMERS:
+        return ["(any number)"], np.zeros(len(numbers), np.int64)
     values, counts = np.unique(known, return_counts=True)
     if len(values) <= MOST_GROUPS and (counts >= FEWEST_CUSTOMERS).all():
         return [_number(value, 12) for value in values], np.searchsorted(values, numbers)

@@ -7,9 +7,6 @@ from churn.reports.page import write_page
 from churn.validation.checks import Check
 
 WORST_FIRST = ("failed", "accepted", "warning", "passed")
-# The usual reading of the population stability index.
-MODERATE_DRIFT = 0.1
-LARGE_DRIFT = 0.25
 
 
 def write_run_report(
@@ -22,6 +19,7 @@ def write_run_report(
     checks: Sequence[Check],
     drift: Mapping[str, float],
     histogram: Sequence[int],
+    drift_warning: float = 0.2,
 ) -> None:
     """`drift` is PSI by feature; `histogram` counts probabilities in equal bins from 0 to 1."""
     write_page(
@@ -33,7 +31,6 @@ def write_run_report(
         notes=notes,
         checks={kind: [one for one in checks if one.outcome == kind] for kind in WORST_FIRST},
         drift=sorted(drift.items(), key=lambda item: -item[1]),
-        moderate_drift=MODERATE_DRIFT,
-        large_drift=LARGE_DRIFT,
+        drift_warning=drift_warning,
         histogram=[int(count) for count in histogram],
     )
