@@ -22,7 +22,7 @@ from churn.extracts.text import fold, quoted
 from churn.outcomes.events import read_events
 from churn.outcomes.history import History
 from churn.outcomes.importing import PastExtracts
-from churn.outcomes.labels import label_cohort, require_matching_ids
+from churn.outcomes.labels import label_cohort, leave_out, require_matching_ids
 from churn.outcomes.settings import OutcomeSettings
 
 
@@ -127,7 +127,7 @@ def draft_from_history(
         name: why_useless(name, sound[name].chunk(0))
         for name in (contract.features if len(sound) else ())
     }
-    contract = _leave_out(contract, {name: why for name, why in useless.items() if why})
+    contract = leave_out(contract, {name: why for name, why in useless.items() if why})
     return replace(draft, contract=contract, sample=sample, rows=rows)
 
 
@@ -153,12 +153,4 @@ def leave_out_leaks(contract: Contract, history: History) -> Contract:
         return contract
     require_matching_ids(history, mature[-1])
     examples = label_cohort(history, contract, mature[-1], SAMPLE_ROWS).examples
-    return _leave_out(contract, find_leaks(examples.features, examples.churned))
-
-
-def _leave_out(contract: Contract, reasons: dict[str, str]) -> Contract:
-    left_out = {
-        name: contract.columns[name].model_copy(update={"left_out": reason})
-        for name, reason in reasons.items()
-    }
-    return contract.model_copy(update={"columns": contract.columns | left_out})
+    return leave_out(contract, find_leaks(examples.features, examples.churned))

@@ -97,6 +97,14 @@ def require_matching_ids(history: History, as_of: date) -> None:
         )
 
 
+def leave_out(contract: Contract, reasons: dict[str, str]) -> Contract:
+    left_out = {
+        name: contract.columns[name].model_copy(update={"left_out": reason, "keep": False})
+        for name, reason in reasons.items()
+    }
+    return contract.model_copy(update={"columns": contract.columns | left_out})
+
+
 def _loosely(ids: Ids) -> Ids:
     return pc.utf8_ltrim(pc.utf8_lower(ids), "0")
 

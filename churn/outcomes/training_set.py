@@ -15,7 +15,7 @@ from churn.model.examples import FEWEST_OF_A_CLASS, FOLDS, Examples, Split
 from churn.outcomes.change_choice import choose_changes
 from churn.outcomes.changes import Change, earlier_date, with_change_columns
 from churn.outcomes.history import History, Keep
-from churn.outcomes.labels import Cohort, label_cohort, require_matching_ids
+from churn.outcomes.labels import Cohort, label_cohort, leave_out, require_matching_ids
 from churn.outcomes.record import TrainingRecord, record_of
 from churn.outcomes.settings import OutcomeSettings
 
@@ -72,8 +72,12 @@ def build_training_set(
     days = np.repeat([day.toordinal() for day in twin_dates], [len(part) for part in parts])
     twin = _stack(parts)
     _require_leavers(twin, twin_dates)
+    # A column added since would be blank wherever a model could be validated on it.
+    unseen = [name for name in contract.features if twin.features[name].null_count == len(twin)]
+    learnable = leave_out(contract, dict.fromkeys(unseen, "not in the older snapshots"))
     changes = choose_changes(twin, days, candidates, need_gain=settings.change_features == "auto")
-    names = [*contract.features, *(change.name for change in changes)]
+    changes = [change for change in changes if change.column not in unseen]
+    names = [*learnable.features, *(change.name for change in changes)]
 
     on_fifth, theirs, unfit = _fair_to(champion, newest, settings)
     on_fifth = on_fifth or not before_gap
@@ -96,11 +100,11 @@ def build_training_set(
         judged_changes=tuple(judged_changes),
     )
     return TrainingSet(
-        Split(served, twin.select(names), judged),
-        with_change_columns(contract, judged_changes),
+        Split(served.select(names), twin.select(names), judged),
+        with_change_columns(learnable, judged_changes),
         names,
         record,
-        [*_describe(record, len(candidates)), *history.notes],
+        [*_describe(record, len(candidates), unseen), *history.notes],
         unfit,
     )
 
@@ -187,7 +191,7 @@ def _require_leavers(examples: Examples, dates: list[date]) -> None:
         )
 
 
-def _describe(record: TrainingRecord, candidates: int) -> list[str]:
+def _describe(record: TrainingRecord, candidates: int, unseen: list[str]) -> list[str]:
     notes = [
         f"The served model predicts leaving within {record.horizon_days} days, and learned from "
         f"{_period(record.served_dates)}."
@@ -209,6 +213,8 @@ def _describe(record: TrainingRecord, candidates: int) -> list[str]:
         notes.append(f"Change features: {', '.join(change.name for change in record.changes)}.")
     elif candidates:
         notes.append(f"None of {candidates} change features showed a gain on validation rows.")
+    if unseen:
+        notes.append(f"Left out until older snapshots have values for them: {', '.join(unseen)}.")
     return notes
 
 

@@ -12,6 +12,7 @@ from hypothesis import settings as hypothesis_settings
 from hypothesis import strategies as st
 
 from churn.demo.company import ID, Company
+from churn.extracts.contract import Column
 from churn.extracts.features import select_features
 from churn.model.challenger import train_challenger
 from churn.model.examples import fingerprint, hash_customers
@@ -171,6 +172,15 @@ def test_a_sample_is_bounded_and_keeps_the_churn_rate(build):
     whole, sample = (build(240, max_rows=rows).split.served for rows in (10**6, 8000))
     assert 7000 < len(sample) < 8300 < len(whole)
     assert sample.churned.mean() == pytest.approx(whole.churned.mean(), rel=0.12)
+
+
+def test_a_column_that_no_older_snapshot_has_waits(company, snapshots):
+    columns = TELECOM.columns | {"calls": Column(type="number"), "region": Column(type="category")}
+    history = company_history(company, snapshots, 240, change_features="on")
+    training = build_training_set(history, TELECOM.model_copy(update={"columns": columns}))
+    assert training.contract.features == TELECOM.features
+    assert not [name for name in training.feature_names if name.startswith(("calls", "region"))]
+    assert "calls, region" in " ".join(training.notes)
 
 
 def test_ten_years_of_dates_cost_no_more_than_one():
