@@ -51,6 +51,15 @@ class Selection:
         # A row of data may be a little fuller than a header with unnamed columns.
         return next(i for i, s in enumerate(scores) if s[0] == best[0] and s[1] >= 0.7 * best[1])
 
+    def refuse_rows_above(self, header: Sequence[str], above: Sequence[Sequence[str]]) -> None:
+        """A title is skipped, but customers never are, as when sorting has moved the header."""
+        width, *widths = (sum(bool(cell.strip()) for cell in row) for row in (header, *above))
+        if sum(filled >= max(3, 0.8 * width) for filled in widths) >= 3:
+            raise ChurnError(
+                f"{self.source_name} has rows of data above its header, on line {len(above) + 1}.",
+                "Move the header to the top.",
+            )
+
     def locate(self, header: Sequence[str]) -> dict[str, int]:
         """Return each wanted column's position, under the contract's name."""
         if len(header) > MAX_COLUMNS:

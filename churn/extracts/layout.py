@@ -52,6 +52,9 @@ def find_layout(path: Path, format: Format, selection: Selection) -> Layout | No
             f"A quote in the header of {path.name}, on line {layout.header_row}, is not closed.",
             "Close it, or remove it.",
         )
+    if selection.header_score(layout.header)[0]:
+        above = [_fields(line, layout.delimiter) for line in head[: layout.header_row - 1]]
+        selection.refuse_rows_above(layout.header, above)
     return layout
 
 

@@ -13,6 +13,13 @@ from churn.extracts.contract import FAULT, SOURCE_ROW
 from churn.extracts.headers import Selection
 from churn.extracts.limits import batch_rows
 
+# Arrow stores these types, but can compute little on them.
+PLAINER_TYPES = {
+    pa.string_view(): pa.string(),
+    pa.binary_view(): pa.binary(),
+    pa.float16(): pa.float32(),
+}
+
 
 def read_parquet(path: Path, selection: Selection) -> Iterator[pa.Table]:
     """Yield the selected columns in their stored types."""
@@ -79,9 +86,13 @@ def _read_part(
             batch.validate(full=True)  # Parquet does not promise that text is UTF-8
             yield pa.table(
                 {
-                    name: batch[own]
+                    name: _computable(batch[own])
                     if own in stored
                     else pa.repeat(pa.scalar(constants[own], pa.string()), len(batch))
                     for name, own in names.items()
                 }
             )
+
+
+def _computable(cells: pa.Array) -> pa.Array:
+    return next((cells.cast(new) for old, new in PLAINER_TYPES.items() if cells.type == old), cells)

@@ -33,6 +33,7 @@ def read_workbook(path: Path, format: Format, selection: Selection) -> Iterator[
     head = _first_rows(sheet)
     header_index = selection.find_header(head)
     positions = selection.locate(head[header_index])
+    selection.refuse_rows_above(head[header_index], head[:header_index])
     # Rows come from the top of the sheet, however low the table starts.
     rows = islice(enumerate(sheet.iter_rows(), 1), header_index + 1, None)
     filled = (row for row in rows if any(str(cell).strip() for cell in row[1]))

@@ -17,6 +17,7 @@ REFUSED = {
     "blank": ("a.csv", "\n \n", "is empty"),
     "header only": ("a.csv", as_csv([HEADER]) + ",,,,,\n", "no rows"),
     "no header": ("a.csv", as_csv(ROWS), "has a header"),
+    "header sorted down": ("a.csv", as_csv([*ROWS, HEADER, *ROWS]), "above its header, on line 5"),
     "open quote in header": ("a.csv", CLEAN.replace(",left", ',"left'), "not closed"),
     "column twice": ("a.csv", CLEAN.replace("left", "FEE"), '"fee" more than once'),
     "table twice": ("a.csv", CLEAN + "\ufeff" + CLEAN, "Line 6 .* repeats the header"),

@@ -76,6 +76,7 @@ def sqlite_url(tmp_path):
         ("id", TYPED["id"].cast(pa.float64())),
         ("id", TYPED["id"].cast(pa.decimal128(22, 2))),
         ("id", TYPED["id"].cast(pa.large_string())),
+        ("seen", TYPED["seen"].cast(pa.string()).cast(pa.string_view())),
         ("fee", TYPED["fee"].cast(pa.float32())),
         ("fee", pa.array([29.85, 1889, float("nan")])),
         ("fee", pa.array([Decimal("29.85"), Decimal("1889.00"), None])),
