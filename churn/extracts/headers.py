@@ -54,7 +54,7 @@ class Selection:
     def refuse_rows_above(self, header: Sequence[str], above: Sequence[Sequence[str]]) -> None:
         """A title is skipped, but customers never are, as when sorting has moved the header."""
         width, *widths = (sum(bool(cell.strip()) for cell in row) for row in (header, *above))
-        if sum(filled >= max(3, 0.8 * width) for filled in widths) >= 3:
+        if sum(filled >= max(3, 0.6 * width) for filled in widths) >= 3:
             raise ChurnError(
                 f"{self.source_name} has rows of data above its header, on line {len(above) + 1}.",
                 "Move the header to the top.",
