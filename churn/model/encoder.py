@@ -2,7 +2,7 @@
 
 from collections import Counter
 from functools import cached_property, lru_cache
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from typing import Annotated, Literal, Self
 
 import numpy as np
@@ -129,9 +129,10 @@ class Encoder(BaseModel):
         return cls(features=features)
 
     @cached_property
-    def starts(self) -> Tokens:
-        """Each feature's first token."""
-        return np.cumsum([0, *(feature.size for feature in self.features[:-1])], dtype=np.int32)
+    def spans(self) -> list[slice]:
+        """Each feature's tokens."""
+        ends = accumulate((feature.size for feature in self.features), initial=0)
+        return [slice(start, end) for start, end in pairwise(ends)]
 
     @property
     def size(self) -> int:
@@ -140,6 +141,6 @@ class Encoder(BaseModel):
     def encode(self, table: pa.Table) -> Tokens:
         """Return one token for each row and feature."""
         tokens = np.empty((len(self.features), table.num_rows), dtype=np.int32)
-        for feature, start, row in zip(self.features, self.starts, tokens, strict=True):
-            np.add(feature.encode(table[feature.name]), start, out=row)
+        for feature, span, row in zip(self.features, self.spans, tokens, strict=True):
+            np.add(feature.encode(table[feature.name]), span.start, out=row)
         return tokens.T

@@ -13,7 +13,7 @@ from churn.model.backend import keras, tf
 from churn.model.fitted import History
 
 Epoch = Callable[..., None]
-ROWS_PREDICTED_AT_ONCE = 16_384
+ROWS_PREDICTED_AT_ONCE = 2048
 
 
 def compile_epoch(
@@ -44,15 +44,16 @@ def shuffled_batches(rows: int, batch_size: int, random: np.random.Generator) ->
     return np.resize(random.permutation(rows).astype(np.int32), (-(-rows // size), size))
 
 
-def compile_forward(forward: Callable[[Any], Any]) -> Callable[[NDArray[Any]], NDArray[np.float32]]:
+def compile_forward(forward: Callable[..., tf.Tensor]) -> Callable[..., NDArray[np.float32]]:
     """Return a function that runs any number of rows in bounded memory."""
     compiled = tf.function(forward, autograph=False, reduce_retracing=True)
 
-    def run(inputs: NDArray[Any]) -> NDArray[np.float32]:
+    def run(*arrays: NDArray[Any]) -> NDArray[np.float32]:
         step = ROWS_PREDICTED_AT_ONCE
-        return np.concatenate(
-            [compiled(inputs[at : at + step]) for at in range(0, len(inputs), step)]
+        parts = (
+            [array[at : at + step] for array in arrays] for at in range(0, len(arrays[0]), step)
         )
+        return np.concatenate([compiled(*part) for part in parts])
 
     return run
 

@@ -1,18 +1,27 @@
 """Fits a model to labelled customers."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from threadpoolctl import threadpool_limits
 
 from churn.errors import ChurnError
+from churn.model.backend import keras
 from churn.model.encoder import Encoder, Tokens
 from churn.model.examples import Examples
 from churn.model.export import keras_archive, onnx_graph
-from churn.model.fitted import Description, Model
+from churn.model.fitted import Description, History, Model
+from churn.model.lessons import FOLDS, Lessons
 from churn.model.plain import train_plain
 from churn.model.plain_inputs import PlainInputs
 from churn.model.settings import ModelSettings
+from churn.model.student import WIDTH, train_student
+from churn.model.teachers import Blend
+
+# Rows times features. It bounds the default network's time and memory.
+MOST_CELLS = 30_000_000
 
 
 def fit(
@@ -20,6 +29,8 @@ def fit(
 ) -> Model:
     """Return the same model for the same rows and settings, whatever the order of the rows."""
     progress = progress or (lambda _: None)
+    if settings.network == "default":
+        examples = within_limit(examples)
     refuse_unlearnable(examples)
     encoder = Encoder.learn(examples.features)
     tokens = encoder.encode(examples.features)
@@ -27,9 +38,18 @@ def fit(
     churned = examples.churned[order]
     places = split_places(examples.customers[order], churned, settings.seed)
 
-    plain = PlainInputs.learn(encoder, examples.features, tokens, settings)
-    inputs, owners = plain.encode(encoder, examples.features, tokens)[order], plain.owners
-    network, history = train_plain(inputs, churned, places, settings, progress)
+    inputs: NDArray[Any]
+    if settings.network == "plain":
+        plain = PlainInputs.learn(encoder, examples.features, tokens, settings)
+        inputs, owners = plain.encode(encoder, examples.features, tokens)[order], plain.owners
+        network, history = train_plain(inputs, churned, places, settings, progress)
+    else:
+        plain, inputs = None, np.ascontiguousarray(tokens[order])
+        owners = [index for index in range(tokens.shape[1]) for _ in range(WIDTH)]
+        del tokens
+        network, history = distil(
+            Lessons(encoder, inputs, churned, places), settings.seed, progress
+        )
 
     progress("Exporting the network")
     return Model(
@@ -37,6 +57,23 @@ def fit(
         keras_archive(network),
         onnx_graph(network, inputs, owners),
     )
+
+
+def distil(
+    lessons: Lessons, seed: int, progress: Callable[[str], None]
+) -> tuple[keras.Sequential, History]:
+    random = np.random.default_rng(seed)
+    # OpenMP's threads spin while they wait, which is ruinous beside any other busy process.
+    with threadpool_limits(1):
+        blend = Blend(lessons, random, progress)
+        progress("Training the network on what the teachers learnt")
+        return train_student(lessons, blend, random), blend.history
+
+
+def within_limit(examples: Examples) -> Examples:
+    """Keep every row, or past the limit a sample of customers."""
+    share = MOST_CELLS / max(len(examples) * examples.features.num_columns, 1)
+    return examples if share >= 1 else examples.where(examples.customers < int(share * 2**64))
 
 
 def refuse_unlearnable(examples: Examples) -> None:
@@ -47,7 +84,7 @@ def refuse_unlearnable(examples: Examples) -> None:
         )
     leavers = len(np.unique(examples.customers[examples.churned]))
     stayers = len(np.unique(examples.customers[~examples.churned]))
-    if min(leavers, stayers) < 2:
+    if min(leavers, stayers) < 2 or max(leavers, stayers) < FOLDS:
         raise ChurnError(
             f"Too few outcomes to learn from: {leavers:,} customers left and {stayers:,} stayed.",
             "Train on a file with more customers of both kinds.",
