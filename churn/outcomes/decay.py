@@ -4,10 +4,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from math import sqrt
 from statistics import median
-from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    from churn.outcomes.performance import Performance
+from churn.outcomes.performance import Performance
 
 # A new date is judged every night, so the bar for noise is high.
 STANDARD_ERRORS = 3
@@ -24,7 +22,7 @@ class Decay:
     summary: str
 
 
-def judge_decay(series: Iterable["Performance"]) -> Decay:
+def judge_decay(series: Iterable[Performance]) -> Decay:
     """Compare the newest date's churn with its prediction, and its AUC with earlier dates'."""
     overall = sorted((row for row in series if row.segment is None), key=lambda r: r.as_of_date)
     if not overall:
@@ -44,14 +42,14 @@ def judge_decay(series: Iterable["Performance"]) -> Decay:
     return Decay(False, f"No sign of decay: {rates}.")
 
 
-def _misses_the_rate(row: "Performance") -> bool:
+def _misses_the_rate(row: Performance) -> bool:
     rate = (row.predicted_rate + row.actual_rate) / 2
     noise = STANDARD_ERRORS * sqrt(rate * (1 - rate) / row.customers)
     miss = abs(row.actual_rate - row.predicted_rate)
     return miss > max(noise, RATE_TOLERANCE * row.predicted_rate)
 
 
-def _auc_fallen_from(newest: "Performance", series: list["Performance"]) -> float | None:
+def _auc_fallen_from(newest: Performance, series: list[Performance]) -> float | None:
     horizon = newest.horizon_days
     # Dates less than a horizon apart share their leavers.
     earlier = [
@@ -72,7 +70,7 @@ def _auc_fallen_from(newest: "Performance", series: list["Performance"]) -> floa
     )
 
 
-def _auc_variance(auc: float, row: "Performance") -> float:
+def _auc_variance(auc: float, row: Performance) -> float:
     """Hanley and McNeil's approximation."""
     leavers, stayers = row.leavers, max(row.customers - row.leavers, 1)
     total = auc * (1 - auc)

@@ -30,7 +30,7 @@ class Leavers:
         self._index = IdIndex(hash_ids(ids))
 
     def among(self, ids: Ids) -> Mask:
-        return self._index.find(hash_ids(ids)) >= 0
+        return self._index.find_ids(ids) >= 0
 
 
 @dataclass(frozen=True)

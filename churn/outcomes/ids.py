@@ -12,6 +12,7 @@ Ids: TypeAlias = pa.Array | pa.ChunkedArray
 Mask = NDArray[np.bool_]
 
 IDS_AT_ONCE = 32_768
+IDS_FOUND_AT_ONCE = 500_000
 
 
 def hash_ids(ids: Ids) -> Hashes:
@@ -40,6 +41,14 @@ class IdIndex:
             hit = self._sorted[at] == ordered
             found[order[hit]] = self._order[at[hit]]
         return found
+
+    def find_ids(self, ids: Ids) -> NDArray[np.int32]:
+        """Like `find`, a part at a time, so that ten million ids need little memory."""
+        parts = (
+            ids.slice(start, IDS_FOUND_AT_ONCE)
+            for start in range(0, len(ids) + 1, IDS_FOUND_AT_ONCE)
+        )
+        return np.concatenate([self.find(hash_ids(part)) for part in parts])
 
     def repeats(self) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
         """Return pairs of positions that hold the same hash, enough to link every repeat."""

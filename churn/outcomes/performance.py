@@ -1,7 +1,9 @@
 """How the scores that were published came true."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import date
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -11,9 +13,8 @@ from numpy.typing import ArrayLike, NDArray
 from churn.extracts.cells import as_text
 from churn.extracts.contract import Contract
 from churn.extracts.text import fold
-from churn.model.metrics import measure
 from churn.outcomes.history import History, Keep
-from churn.outcomes.ids import IdIndex, Ids, hash_ids
+from churn.outcomes.ids import IdIndex, Ids, Mask, hash_ids
 from churn.outcomes.snapshots import read_snapshot
 
 MOST_SEGMENTS = 50
@@ -51,33 +52,46 @@ def realised_performance(
     judged = ~history.already_left(as_of).among(ids)
     if keep is not None:
         judged &= keep(as_of, ids)
-    scores = np.asarray(probabilities, np.float64)
+    scores = np.asarray(probabilities)
 
-    def judge(segment: str | None, chosen: NDArray[np.bool_]) -> list[Performance]:
-        if not chosen.any():
-            return []
-        found = measure(churned[chosen], scores[chosen])
-        return [
-            Performance(
-                as_of,
-                history.settings.horizon_days,
-                segment,
-                found.rows,
-                int(churned[chosen].sum()),
-                found.predicted_rate,
-                found.actual_rate,
-                found.auc,
-                found.top_decile_lift,
-                found.brier_score,
-            )
-        ]
+    def groups() -> Iterator[tuple[str | None, Mask]]:
+        yield None, judged
+        if history.settings.segment and as_of in history.snapshots:
+            names, codes = _segments(history, contract, as_of, ids)
+            yield from ((name, judged & (codes == code)) for code, name in enumerate(names))
 
-    rows = judge(None, judged)
-    if history.settings.segment and as_of in history.snapshots:
-        names, codes = _segments(history, contract, as_of, ids)
-        for code, name in enumerate(names):
-            rows += judge(name, judged & (codes == code))
-    return rows
+    return [
+        _measure(as_of, history.settings.horizon_days, name, scores[chosen], churned[chosen])
+        for name, chosen in groups()
+        if chosen.any()
+    ]
+
+
+def _measure(
+    as_of: date, horizon_days: int, segment: str | None, scores: NDArray[Any], churned: Mask
+) -> Performance:
+    """Equal to the model's metrics, which are too slow for a night's millions of rows."""
+    everyone, leavers = np.sort(scores), np.sort(scores[churned])
+    count, left = len(everyone), len(leavers)
+    auc = lift = None
+    if 0 < left < count:
+        # Each leaver's place among all the customers. Ties share a range of places.
+        low, high = (np.searchsorted(everyone, leavers, side) for side in ("left", "right"))
+        auc = float(((low + high) / 2).sum() - left**2 / 2) / (left * (count - left))
+        in_top_decile = np.clip((high - 0.9 * count) / (high - low), 0, 1)
+        lift = float(in_top_decile.mean() / 0.1)
+    return Performance(
+        as_of,
+        horizon_days,
+        segment,
+        customers=count,
+        leavers=left,
+        predicted_rate=float(scores.mean(dtype=np.float64)),
+        actual_rate=left / count,
+        auc=auc,
+        top_decile_lift=lift,
+        brier_score=float(np.square(scores - churned).mean(dtype=np.float64)),
+    )
 
 
 def _segments(
@@ -89,7 +103,9 @@ def _segments(
     for rows in read_snapshot(history.snapshots[as_of], contract, [column]):
         hashes.append(hash_ids(rows[contract.id]))
         parts.append(as_text(rows[column].combine_chunks()).dictionary_encode())
-    found = IdIndex(np.concatenate(hashes)).find(hash_ids(ids))
+    index = IdIndex(np.concatenate(hashes))
+    hashes.clear()
+    found = index.find_ids(ids)
     values = pa.chunked_array(parts).combine_chunks().take(pa.array(found, mask=found < 0))
     if values.null_count == len(values):
         return [], found

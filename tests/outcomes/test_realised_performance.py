@@ -5,6 +5,7 @@ import pyarrow as pa
 import pytest
 
 from churn.demo.company import ID, Company
+from churn.model.metrics import measure
 from churn.outcomes.decay import judge_decay
 from churn.outcomes.history import History
 from churn.outcomes.performance import Performance, realised_performance
@@ -47,6 +48,19 @@ def test_figures_match_a_worked_example_and_ignore_who_had_already_left(tmp_path
     figures = (row.predicted_rate, row.actual_rate, row.auc, row.top_decile_lift, row.brier_score)
     assert figures == pytest.approx((0.4, 0.4, 5 / 6, 2.5, 0.156))
     assert rows["South"].auc is None
+
+
+@pytest.mark.parametrize("levels", [1, 3, 10_000])
+def test_figures_equal_those_of_the_training_report_ties_included(tmp_path, levels):
+    random = np.random.default_rng(0)
+    scores = (random.integers(0, levels, 997) + 0.5) / levels
+    churned = random.random(997) < scores
+    row = judged(tmp_path, ["a"] * 997, [(str(n), 1) for n in np.flatnonzero(churned)], scores)[
+        None
+    ]
+    expected = measure(churned, scores)
+    for name in ("auc", "top_decile_lift", "brier_score", "predicted_rate", "actual_rate"):
+        assert getattr(row, name) == pytest.approx(getattr(expected, name))
 
 
 def test_small_segments_beyond_the_fiftieth_are_pooled(tmp_path):
