@@ -1,7 +1,25 @@
 import os
+import shutil
+import tempfile
 from pathlib import Path
 
 import pytest
+
+from churn.demo.company import ID, LABEL, Company
+from servers import NO_TELEMETRY, Postgres, free_port, postgres_programs, running_prefect
+from workspace import Workspace, days_ago
+
+# Prefect reads its settings once, at import, so they must not wait for a fixture.
+PREFECT_PORT = free_port()
+PREFECT_HOME = tempfile.TemporaryDirectory(prefix="churn-prefect-")
+for name in [name for name in os.environ if name.startswith(("PREFECT_", "CHURN_DATABASE"))]:
+    del os.environ[name]
+os.environ.update(
+    NO_TELEMETRY,
+    PREFECT_API_URL=f"http://127.0.0.1:{PREFECT_PORT}/api",
+    PREFECT_HOME=PREFECT_HOME.name,
+    PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL="CRITICAL",
+)
 
 
 def skip_outside_ci(reason):
@@ -17,3 +35,70 @@ def public_data():
     if not (folder / "telco.csv").exists():
         skip_outside_ci("the public data is absent: set CHURN_TEST_DATA to its folder")
     return folder
+
+
+@pytest.fixture(scope="session")
+def chromium():
+    return shutil.which("chromium") or skip_outside_ci("Chromium is not installed")
+
+
+@pytest.fixture(scope="session")
+def prefect_api():
+    with running_prefect(Path(PREFECT_HOME.name), PREFECT_PORT) as url:
+        yield url
+        # Prefect sends its logs from a thread, and would complain at exit that the server is gone.
+        from prefect.logging.handlers import APILogHandler
+
+        APILogHandler.flush()
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    if postgres_programs() is None:
+        skip_outside_ci("PostgreSQL is not installed")
+    with Postgres("-c fsync=off") as server:
+        yield server
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def database_url(request):
+    if request.param == "sqlite":
+        return None
+    return request.getfixturevalue("postgres").new_database()
+
+
+@pytest.fixture(scope="session")
+def company():
+    """Shared by all tests, so none may record contacts with it."""
+    return Company(2000, start=days_ago(500), days=600)
+
+
+@pytest.fixture
+def empty(tmp_path, prefect_api):
+    (tmp_path / "project").mkdir()
+    return Workspace(tmp_path / "project")
+
+
+@pytest.fixture(scope="session")
+def trained_folder(tmp_path_factory, prefect_api, company):
+    workspace = Workspace(tmp_path_factory.mktemp("trained"))
+    labelled = workspace.write(company.labelled(days_ago(400)), "labelled.csv")
+    workspace.churn("init", labelled, "--id", ID, "--label", LABEL)
+    workspace.churn("train")
+    return workspace.folder
+
+
+@pytest.fixture
+def trained(tmp_path, trained_folder):
+    """A copy of a project whose model v1 learned from labelled.csv, on SQLite."""
+    return Workspace(shutil.copytree(trained_folder, tmp_path / "copy"))
+
+
+@pytest.fixture
+def on_each_database(trained, database_url):
+    """The same, on SQLite and on PostgreSQL."""
+    if database_url:
+        trained.url = database_url
+        (trained.folder / "churn.db").unlink()
+        trained.churn("promote", "v1")
+    return trained

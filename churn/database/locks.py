@@ -10,6 +10,7 @@ from filelock import FileLock, Timeout
 
 from churn.database.connection import Database
 from churn.errors import ChurnError
+from churn.progress import Say
 
 Work = Literal["publishing", "training", "migrating"]
 
@@ -18,7 +19,7 @@ POLL_SECONDS = 0.2
 
 
 @contextmanager
-def exclusive(database: Database, work: Work, say: Callable[[str], None]) -> Iterator[None]:
+def exclusive(database: Database, work: Work, say: Say) -> Iterator[None]:
     """Wait until nobody else is doing this work on this database, on any machine."""
     lock = _file_lock if database.is_sqlite else _advisory_lock
     with lock(database, work) as try_to_take:

@@ -1,6 +1,5 @@
 """Brings a database up to date, and checks that it belongs to this project."""
 
-from collections.abc import Callable
 from pathlib import Path
 
 import sqlalchemy as sa
@@ -9,15 +8,14 @@ from churn.database import schema, views
 from churn.database.connection import Database
 from churn.database.locks import exclusive
 from churn.errors import ChurnError
+from churn.progress import say
 
 MIGRATIONS = Path(__file__).parent / "migrations"
 # Our own name for Alembic's table: the company's applications may use the default one.
 REVISION_TABLE = "_churn_revision"
 
 
-def prepare(
-    database: Database, project_id: str, stale_after_hours: float, say: Callable[[str], None]
-) -> None:
+def prepare(database: Database, project_id: str, stale_after_hours: float) -> None:
     """Migrate, claim an empty database, and keep the views in step. Usually it only reads."""
     wanted = {
         "project_id": project_id,

@@ -10,6 +10,8 @@ from churn.database import schema
 from churn.database.connection import Database
 from churn.database.runs import finish_run, record_action
 
+BY_TRAINING = "the weekly training"
+
 
 @dataclass(frozen=True)
 class RegisteredModel:
@@ -27,7 +29,7 @@ def register(database: Database, model: RegisteredModel, run_id: int | None = No
     with database.writing() as connection:
         connection.execute(sa.insert(schema.models).values(asdict(model)))
         if model.promoted:
-            _crown(connection, model.version, "training", model.reason)
+            _crown(connection, model.version, BY_TRAINING, model.reason)
         if run_id is not None:
             finish_run(connection, run_id, "trained", model_version=model.version)
 
@@ -50,6 +52,12 @@ def champion(database: Database) -> RegisteredModel | None:
     with database.reading() as connection:
         row = connection.execute(query.order_by(champions.c.place.desc())).mappings().first()
     return RegisteredModel(**row) if row else None
+
+
+def rolled_back_versions(database: Database) -> set[str]:
+    query = sa.select(schema.champions.c.version).where(schema.champions.c.rolled_back)
+    with database.reading() as connection:
+        return set(connection.scalars(query))
 
 
 def actions(database: Database) -> list[dict[str, Any]]:

@@ -23,10 +23,12 @@ class PublishedRun:
     finished_at: datetime
     model_version: str
     horizon_days: int | None
+    learned_through: date | None
     rows_read: int
     rows_scored: int
     customers: int
     content: dict[str, int]
+    settings_digest: str
     score_counts: list[int]
 
 
@@ -35,6 +37,11 @@ def start_run(database: Database, kind: Kind, flow_run_id: str | None) -> int:
     statement = sa.insert(schema.runs).values(**row, started_at=schema.now())
     with database.writing() as connection:
         return int(connection.execute(statement.returning(schema.runs.c.run_id)).scalar_one())
+
+
+def describe_run(database: Database, run_id: int, **facts: Any) -> None:
+    with database.writing() as connection:
+        connection.execute(sa.update(schema.runs).filter_by(run_id=run_id).values(**facts))
 
 
 def finish_run(connection: sa.Connection, run_id: int, status: Status, **facts: Any) -> bool:
@@ -76,6 +83,16 @@ def published_runs(database: Database) -> list[PublishedRun]:
     )
     with database.reading() as connection:
         return [PublishedRun(*row) for row in connection.execute(query)]
+
+
+def discarded_runs(database: Database) -> list[tuple[date, int]]:
+    """Return the date and id of each run that got as far as a date, and isn't published."""
+    runs = schema.runs
+    query = sa.select(runs.c.as_of_date, runs.c.run_id).where(
+        runs.c.as_of_date.is_not(None), runs.c.status.in_(["failed", "rolled back", "pruned"])
+    )
+    with database.reading() as connection:
+        return [(as_of, run_id) for as_of, run_id in connection.execute(query)]
 
 
 def shown_runs(runs: Sequence[PublishedRun]) -> dict[date, PublishedRun]:

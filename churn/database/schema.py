@@ -64,11 +64,14 @@ runs = sa.Table(
     sa.Column("as_of_epoch", sa.BigInteger),
     sa.Column("model_version", sa.Text),
     sa.Column("horizon_days", sa.Integer),
+    # The last day whose outcomes the model had seen, where that is known.
+    sa.Column("learned_through", sa.Date),
     sa.Column("rows_read", sa.BigInteger),
     sa.Column("rows_scored", sa.BigInteger),
     sa.Column("customers", sa.BigInteger),
     sa.Column("content", sa.JSON),
     sa.Column("contract", sa.JSON),
+    sa.Column("settings_digest", sa.Text),
     sa.Column("checks", sa.JSON),
     sa.Column("score_counts", sa.JSON),
     sa.Index("_churn_runs_by_date", "as_of_date", "run_id"),
@@ -100,6 +103,26 @@ drift = sa.Table(
     sa.Column("feature", sa.Text, primary_key=True),
     sa.Column("psi", sa.Float, nullable=False),
 )
+
+performance = sa.Table(
+    "_churn_performance",
+    metadata,
+    sa.Column("run_id", sa.Integer, nullable=False),
+    sa.Column("as_of_date", sa.Date, nullable=False),
+    sa.Column("model_version", sa.Text, nullable=False),
+    sa.Column("horizon_days", sa.Integer, nullable=False),
+    sa.Column("segment", sa.Text),
+    sa.Column("customers", sa.BigInteger, nullable=False),
+    sa.Column("leavers", sa.BigInteger, nullable=False),
+    sa.Column("predicted_rate", sa.Float, nullable=False),
+    sa.Column("actual_rate", sa.Float, nullable=False),
+    sa.Column("auc", sa.Float),
+    sa.Column("top_decile_lift", sa.Float),
+    sa.Column("brier_score", sa.Float, nullable=False),
+)
+
+# Dates on which the schedule didn't run, and whose data can't be had afterwards.
+gaps = sa.Table("_churn_gaps", metadata, sa.Column("as_of_date", sa.Date, primary_key=True))
 
 
 def now() -> datetime:

@@ -31,7 +31,7 @@ _SCORES = """
             WHEN s.risk_rank - 1 < r.rows_scored * 3 / 10.0 THEN 'medium'
             ELSE 'low' END AS risk_band,
         r1.reason AS reason_1, r2.reason AS reason_2, r3.reason AS reason_3,
-        r.model_version, r.run_id
+        r.model_version, r.run_id, r.horizon_days
     FROM _churn_live_rows s
     CROSS JOIN _churn_live_run r
     LEFT JOIN _churn_reasons r1 ON r1.run_id = r.run_id AND r1.code = s.reason_1
@@ -53,6 +53,13 @@ _UNSCORED = """
 _DRIFT = """
     SELECT r.as_of_date, d.feature, d.psi, r.model_version, r.run_id
     FROM _churn_published r JOIN _churn_drift d ON d.run_id = r.run_id
+"""
+
+_PERFORMANCE = """
+    SELECT p.as_of_date, p.model_version, p.segment, p.horizon_days, p.customers, p.leavers,
+        p.predicted_rate, p.actual_rate, p.auc, p.top_decile_lift, p.brier_score, p.run_id
+    FROM _churn_performance p JOIN _churn_runs r ON r.run_id = p.run_id
+    WHERE r.status <> 'rolled back'
 """
 
 # Staleness is worked out when asked, because a dead job can't set a flag.
@@ -86,6 +93,7 @@ def definitions(database: Database) -> dict[str, str]:
         "churn_score_history": _HISTORY,
         "churn_unscored": _UNSCORED,
         "churn_drift": _DRIFT,
+        "churn_model_performance": _PERFORMANCE,
         "churn_status": _STATUS.format(epoch_now=epoch_now),
     }
 

@@ -37,7 +37,8 @@ def _hash_cells(cells: pa.Array) -> Hashes:
             for text in [*cells.dictionary.to_pylist(), ""]
         ]
         codes = cells.indices.fill_null(len(cells.dictionary)).to_numpy()
-        return np.frombuffer(b"".join(digests), np.uint64).take(codes)
+        hashes: Hashes = np.frombuffer(b"".join(digests), np.uint64).take(codes)
+        return hashes
     if pa.types.is_string(cells.type):
         return _hash_ids(cells)
     if pa.types.is_date(cells.type):

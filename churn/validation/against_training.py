@@ -25,7 +25,8 @@ def compare_with_training(
     """Return the checks, and each feature's drift."""
     trained = reference.nearest(profile)
     drift = {name: psi(trained[name].counts, profile[name].counts) for name in profile}
-    stops, warnings = [], []
+    stops: list[Check] = []
+    warnings: list[Check] = []
     for name, now in profile.items():
         then, scale = trained[name], reference.scales[name]
         stops += [*_blank(name, now, then), *_constant(name, now, scale)]

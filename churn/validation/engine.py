@@ -16,8 +16,9 @@ os.environ["GX_ANALYTICS_ENABLED"] = "false"
 import great_expectations as gx
 from great_expectations.core import ExpectationValidationResult
 from great_expectations.data_context.types.base import ProgressBarsConfig
-from great_expectations.exceptions import GreatExpectationsError
+from great_expectations.exceptions.exceptions import GreatExpectationsError
 from great_expectations.expectations.expectation_configuration import ExpectationConfiguration
+from great_expectations.expectations.metadata_types import FailureSeverity
 
 # Its own log lines quote customers' values.
 logging.getLogger("great_expectations").setLevel(logging.CRITICAL)
@@ -59,7 +60,7 @@ def _build(number: int, expectation: Expectation, suite: Suite) -> Any:
             type=expectation.type,
             kwargs=kwargs,
             meta={"number": number},
-            severity=expectation.severity.lower(),
+            severity=FailureSeverity(expectation.severity.lower()),
         ).to_domain_obj()
     except (GreatExpectationsError, ValueError, TypeError) as error:
         cause = " ".join(str(error).split())[:300]

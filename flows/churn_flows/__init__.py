@@ -1,0 +1,1 @@
+"""The Prefect flows, their schedules, and the command line."""

@@ -2,7 +2,8 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, ClassVar
 
 import sqlalchemy as sa
@@ -11,6 +12,7 @@ from churn.database.connection import Database
 
 if TYPE_CHECKING:
     import pyarrow as pa
+    from adbc_driver_manager.dbapi import Connection, Cursor
 
 
 def table_of(run_id: int) -> str:
@@ -30,6 +32,23 @@ class ScoreTables(ABC):
     def stored_runs(self, connection: sa.Connection) -> set[int]:
         names = sa.inspect(connection).get_table_names()
         return {int(found[1]) for name in names if (found := re.fullmatch(_TABLE, name))}
+
+    @contextmanager
+    def bulk(self) -> Iterator["Cursor"]:
+        """One transaction on a connection that speaks Arrow."""
+        with self.database.explaining_failures(), self._connect() as connection:
+            with connection.cursor() as cursor:
+                yield cursor
+            connection.commit()
+
+    def read_run(self, run_id: int) -> "pa.Table":
+        with self.bulk() as cursor:
+            cursor.execute(f"SELECT customer_id, churn_probability FROM {table_of(run_id)}")
+            return cursor.fetch_arrow_table()
+
+    @abstractmethod
+    def _connect(self) -> "Connection":
+        """Open an ADBC connection."""
 
     @abstractmethod
     def load(

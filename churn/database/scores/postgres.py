@@ -16,6 +16,7 @@ from churn.errors import PassingError
 
 if TYPE_CHECKING:
     import pyarrow as pa
+    from adbc_driver_manager.dbapi import Connection
 
 RECENT = "_churn_recent_rows"
 OLDER = "_churn_older_rows"
@@ -44,22 +45,15 @@ class PostgresTables(ScoreTables):
     def load(
         self, run_id: int, scores: "pa.RecordBatchReader", unscored: "pa.RecordBatchReader"
     ) -> None:
-        from adbc_driver_postgresql import dbapi
-
         table = table_of(run_id)
         # The CHECK lets PostgreSQL attach the table without reading it.
         self._execute(
             f"CREATE TABLE {table} (LIKE {RECENT}, CHECK (run_id = {run_id}))",
             f"ALTER TABLE {table} ALTER run_id SET DEFAULT {run_id}",
         )
-        with (
-            self.database.explaining_failures(),
-            dbapi.connect(self._bulk_address()) as connection,
-            connection.cursor() as cursor,
-        ):
+        with self.bulk() as cursor:
             cursor.adbc_ingest(table, scores, mode="append")
             cursor.adbc_ingest(schema.unscored.name, unscored, mode="append")
-            connection.commit()
         indexes = [
             f"CREATE UNIQUE INDEX {table}_by_customer ON {table} (customer_id, run_id)",
             f"CREATE INDEX {table}_by_rank ON {table} (risk_rank)",
@@ -132,10 +126,15 @@ class PostgresTables(ScoreTables):
             for statement in statements:
                 connection.exec_driver_sql(statement)
 
-    def _bulk_address(self) -> str:
+    def _connect(self) -> "Connection":
         """Copy a live connection's settings: ADBC has its own libpq, with other defaults."""
+        from adbc_driver_postgresql import dbapi
         from psycopg.conninfo import make_conninfo
 
         with self.database.reading() as connection:
             info = connection.connection.dbapi_connection.info  # type: ignore[union-attr]
-            return make_conninfo(info.dsn, host=info.host, port=info.port, password=info.password)
+            address = make_conninfo(
+                info.dsn, host=info.host, port=info.port, password=info.password
+            )
+        bulk: Connection = dbapi.connect(address)
+        return bulk

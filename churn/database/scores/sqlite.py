@@ -10,6 +10,7 @@ from churn.database.scores.base import ScoreTables, table_of
 
 if TYPE_CHECKING:
     import pyarrow as pa
+    from adbc_driver_manager.dbapi import Connection
 
 # SQLite refuses a UNION of more than 500 parts.
 UNION_PARTS = 400
@@ -28,17 +29,8 @@ class SqliteTables(ScoreTables):
     def load(
         self, run_id: int, scores: "pa.RecordBatchReader", unscored: "pa.RecordBatchReader"
     ) -> None:
-        from adbc_driver_sqlite import dbapi
-
         table = table_of(run_id)
-        # ADBC brings its own copy of SQLite, and two copies in one process drop each other's file
-        # locks. So nothing else in this process may use the database until the load has ended.
-        with (
-            self.database.explaining_failures(),
-            dbapi.connect(self.database.file.as_uri()) as connection,
-            connection.cursor() as cursor,
-        ):
-            cursor.execute(f"PRAGMA busy_timeout = {SQLITE_WAIT_SECONDS * 1000}")
+        with self.bulk() as cursor:
             cursor.execute(f"PRAGMA cache_size = -{CACHE_KIB}")
             cursor.execute("PRAGMA threads = 2")
             # Rows arrive in key order, so the table is its own index by customer.
@@ -51,7 +43,6 @@ class SqliteTables(ScoreTables):
             cursor.adbc_ingest(table, scores, mode="append")
             cursor.execute(f"CREATE INDEX {table}_by_rank ON {table} (risk_rank)")
             cursor.adbc_ingest(schema.unscored.name, unscored, mode="append")
-            connection.commit()
 
     def follow_runs(self, connection: sa.Connection) -> None:
         live = connection.scalar(sa.text("SELECT run_id FROM _churn_live_run"))
@@ -77,3 +68,12 @@ class SqliteTables(ScoreTables):
     def replace_view(self, connection: sa.Connection, name: str, query: str) -> None:
         connection.exec_driver_sql(f"DROP VIEW IF EXISTS {name}")
         connection.exec_driver_sql(f"CREATE VIEW {name} AS {query}")
+
+    def _connect(self) -> "Connection":
+        from adbc_driver_sqlite import dbapi
+
+        # ADBC brings its own copy of SQLite, and two copies in one process drop each other's file
+        # locks. So nothing else in this process may use the database while this is open.
+        connection = dbapi.connect(self.database.file.as_uri())
+        connection.execute(f"PRAGMA busy_timeout = {SQLITE_WAIT_SECONDS * 1000}").close()
+        return connection

@@ -46,6 +46,11 @@ def _create_tables() -> None:
         sa.PrimaryKeyConstraint("run_id", "feature"),
     )
     op.create_table(
+        "_churn_gaps",
+        sa.Column("as_of_date", sa.Date(), nullable=False),
+        sa.PrimaryKeyConstraint("as_of_date"),
+    )
+    op.create_table(
         "_churn_models",
         sa.Column("version", sa.Text(), nullable=False),
         sa.Column("registered_at", sa.DateTime(timezone=True), nullable=False),
@@ -55,6 +60,21 @@ def _create_tables() -> None:
         sa.Column("reason", sa.Text(), nullable=False),
         sa.Column("evidence", sa.JSON(), nullable=False),
         sa.PrimaryKeyConstraint("version"),
+    )
+    op.create_table(
+        "_churn_performance",
+        sa.Column("run_id", sa.Integer(), nullable=False),
+        sa.Column("as_of_date", sa.Date(), nullable=False),
+        sa.Column("model_version", sa.Text(), nullable=False),
+        sa.Column("horizon_days", sa.Integer(), nullable=False),
+        sa.Column("segment", sa.Text(), nullable=True),
+        sa.Column("customers", sa.BigInteger(), nullable=False),
+        sa.Column("leavers", sa.BigInteger(), nullable=False),
+        sa.Column("predicted_rate", sa.Float(), nullable=False),
+        sa.Column("actual_rate", sa.Float(), nullable=False),
+        sa.Column("auc", sa.Float(), nullable=True),
+        sa.Column("top_decile_lift", sa.Float(), nullable=True),
+        sa.Column("brier_score", sa.Float(), nullable=False),
     )
     op.create_table(
         "_churn_project",
@@ -84,11 +104,13 @@ def _create_tables() -> None:
         sa.Column("as_of_epoch", sa.BigInteger(), nullable=True),
         sa.Column("model_version", sa.Text(), nullable=True),
         sa.Column("horizon_days", sa.Integer(), nullable=True),
+        sa.Column("learned_through", sa.Date(), nullable=True),
         sa.Column("rows_read", sa.BigInteger(), nullable=True),
         sa.Column("rows_scored", sa.BigInteger(), nullable=True),
         sa.Column("customers", sa.BigInteger(), nullable=True),
         sa.Column("content", sa.JSON(), nullable=True),
         sa.Column("contract", sa.JSON(), nullable=True),
+        sa.Column("settings_digest", sa.Text(), nullable=True),
         sa.Column("checks", sa.JSON(), nullable=True),
         sa.Column("score_counts", sa.JSON(), nullable=True),
         sa.PrimaryKeyConstraint("run_id"),

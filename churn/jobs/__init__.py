@@ -1,0 +1,1 @@
+"""What validating, training and scoring have in common."""

@@ -1,0 +1,132 @@
+"""One run from start to end: its lock, its record, its scratch folder and its report."""
+
+import shutil
+import uuid
+from contextlib import ExitStack, suppress
+from dataclasses import asdict, dataclass, field
+from datetime import datetime
+from pathlib import Path
+from typing import Literal, Self
+
+from filelock import FileLock, Timeout
+
+from churn.database import publishing, runs
+from churn.database.locks import exclusive
+from churn.errors import ChurnError
+from churn.progress import Say
+from churn.project import Project
+from churn.reports.run import write_run_report
+from churn.validation.checks import Check
+
+RunKind = runs.Kind | Literal["validate"]
+
+
+@dataclass
+class Summary:
+    """What the operator is told. It reaches Prefect, so it holds no customer's values."""
+
+    title: str
+    outcome: str = ""
+    facts: dict[str, str] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+    checks: list[Check] = field(default_factory=list)
+    drift: dict[str, float] = field(default_factory=dict)
+    histogram: list[int] = field(default_factory=list)
+    figures: list[dict[str, str | float]] = field(default_factory=list)
+
+
+class Run:
+    """However the run ends, it leaves a report and no scratch files. Validation isn't recorded."""
+
+    def __init__(
+        self,
+        project: Project,
+        kind: RunKind,
+        say: Say,
+        flow_run_id: str | None = None,
+    ) -> None:
+        self.project, self.say = project, say
+        self.kind: RunKind = kind
+        self.summary = Summary(f"churn {kind}")
+        token = uuid.uuid4().hex[:8]
+        self.folder = project.work / token
+        started = datetime.now(project.zone)
+        self.report = project.reports / f"{started:%Y-%m-%d_%H%M%S}_{kind}_{token[:4]}.html"
+        self.run_id = 0
+        self._flow_run_id = flow_run_id
+        self._held = ExitStack()
+
+    def __enter__(self) -> Self:
+        self.project.work.mkdir(mode=0o700, exist_ok=True)
+        _remove_abandoned_folders(self.project.work)
+        self._held.callback(_lock_of(self.folder).unlink, missing_ok=True)
+        self._held.enter_context(FileLock(_lock_of(self.folder)))
+        self.folder.mkdir()
+        self._held.callback(shutil.rmtree, self.folder, ignore_errors=True)
+        return self
+
+    def begin(self) -> None:
+        """Wait for other runs of this kind, clear up after any that died, and go on record."""
+        if self.kind == "validate":
+            return
+        database, training = self.project.database, self.kind == "train"
+        work: Literal["training", "publishing"] = "training" if training else "publishing"
+        # A failure here frees the lock, so that a retry doesn't wait for itself.
+        with ExitStack() as attempt:
+            attempt.enter_context(exclusive(database, work, self.say))
+            runs.fail_abandoned_runs(database, ["train"] if training else ["score", "backfill"])
+            if not training:
+                sweep(self.project)
+                attempt.callback(sweep, self.project)
+            self.run_id = runs.start_run(database, self.kind, self._flow_run_id)
+            self._held.push(attempt.pop_all())
+
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        with self._held:
+            if error is not None:
+                self._fail(error)
+            limit = self.project.settings.gate.drift_warning
+            shown = {name: value for name, value in vars(self.summary).items() if name != "figures"}
+            # A full disk must not fail a run that has published, or hide a failure's cause.
+            with suppress(OSError):
+                write_run_report(self.report, **shown, drift_warning=limit)
+
+    def _fail(self, error: BaseException) -> None:
+        expected = isinstance(error, ChurnError)
+        cause = (
+            str(error) if expected else f"The run stopped unexpectedly ({type(error).__name__})."
+        )
+        live = "The live scores are untouched."
+        # The database may be the very thing that failed.
+        with suppress(ChurnError):
+            database = self.project.database
+            if self.kind != "validate":
+                run_id = self.run_id or runs.start_run(database, self.kind, self._flow_run_id)
+                checks = [asdict(check) for check in self.summary.checks]
+                runs.end_run(database, run_id, "failed", failure=cause, checks=checks)
+            shown = runs.live_run(database)
+            live = f"The scores of {shown.as_of_date} are still live." if shown else ""
+        if isinstance(error, ChurnError):
+            error.problem = f"{error.problem}\n{live}".strip()
+        self.summary.outcome = f"Failed. {error if expected else f'{cause} {live}'}"
+
+
+def sweep(project: Project) -> None:
+    """Remove the tables and snapshots of unpublished runs. Hold the publishing lock."""
+    # Debris harms nobody, and the next run sweeps again.
+    with suppress(ChurnError):
+        publishing.sweep(project.database)
+        # Only files that this database disowns: the project may have published to another before.
+        for as_of, run_id in runs.discarded_runs(project.database):
+            project.snapshot_file(as_of, run_id).unlink(missing_ok=True)
+
+
+def _lock_of(folder: Path) -> Path:
+    return folder.with_suffix(".lock")
+
+
+def _remove_abandoned_folders(work: Path) -> None:
+    for folder in {path.with_suffix("") for path in work.iterdir()}:
+        with suppress(Timeout), FileLock(_lock_of(folder), blocking=False):
+            shutil.rmtree(folder, ignore_errors=True)
+            _lock_of(folder).unlink(missing_ok=True)

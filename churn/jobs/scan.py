@@ -1,0 +1,123 @@
+"""The one pass over an extract. It tallies, scores and keeps each batch, in bounded memory."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol, TypeVar
+
+import pyarrow as pa
+
+from churn.extracts.contract import CHURNED, Contract
+from churn.extracts.hashing import hash_columns, hash_rows
+from churn.extracts.reader import read_batches
+from churn.jobs.arrivals import Extract
+from churn.jobs.content import Content, add_content, content_of
+from churn.outcomes.snapshots import SnapshotWriter
+from churn.progress import Say
+from churn.validation.accounts import LEFT, UNLABELLED, ledger_of
+from churn.validation.profile import Profile, add_profiles
+from churn.validation.suite import Suite
+from churn.validation.tallies import Tally, tally_rows
+
+# One thread parses, and it can't keep more than a few busy.
+WORKERS = min(pa.cpu_count(), 4)
+
+T = TypeVar("T")
+
+
+class Scorer(Protocol):
+    def excuses(self, rows: pa.Table) -> dict[str, pa.Array]:
+        """Mark the rows that are not to be scored, under the reason why."""
+
+    def score(self, rows: pa.Table, eligible: pa.Array) -> tuple[Mapping[str, pa.Array], Profile]:
+        """Return the columns to add to the ledger, and the profile of the eligible rows."""
+
+
+@dataclass(frozen=True)
+class Reading:
+    """An extract, and how to read it."""
+
+    extract: Extract
+    contract: Contract
+    suite: Suite
+    for_training: bool
+    extra: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class Scan:
+    reading: Reading
+    snapshot: Path  # the typed rows
+    ledger: Path  # an Arrow file with each row's id, line, hash, reason and score
+    tally: Tally
+    content: Content
+    profile: Profile
+
+
+@dataclass(frozen=True)
+class _Batch:
+    rows: pa.Table
+    ledger: pa.Table
+    tally: Tally
+    content: Content
+    profile: Profile
+
+
+def scan_extract(reading: Reading, folder: Path, scorer: Scorer | None, say: Say) -> Scan:
+    batches = read_batches(
+        reading.extract.source,
+        reading.contract,
+        need_id=not reading.for_training,
+        need_label=reading.for_training,
+        extra=[*reading.suite.columns, *reading.extra],
+    )
+    snapshot_file, ledger_file = folder / "snapshot.parquet", folder / "ledger.arrow"
+    tally = Tally()
+    content: Content = {}
+    profile: Profile = {}
+    with ExitStack() as stack:
+        snapshot, ledger = stack.enter_context(SnapshotWriter(snapshot_file)), None
+        for batch in _in_parallel(lambda rows: _examine(rows, reading, scorer), batches):
+            if ledger is None:
+                ledger = stack.enter_context(pa.ipc.new_file(ledger_file, batch.ledger.schema))
+            ledger.write_table(batch.ledger)
+            snapshot.write(batch.rows)
+            tally += batch.tally
+            content = add_content(content, batch.content)
+            profile = add_profiles(profile, batch.profile)
+            say(f"Read {tally.rows:,} rows")
+    return Scan(reading, snapshot_file, ledger_file, tally, content, profile)
+
+
+def _examine(rows: pa.Table, reading: Reading, scorer: Scorer | None) -> _Batch:
+    hashes = hash_columns(rows)
+    excuses = scorer.excuses(rows) if scorer else _excuses(rows, reading)
+    ledger = ledger_of(rows, reading.contract, hash_rows(hashes), excuses)
+    profile: Profile = {}
+    if scorer:
+        scores, profile = scorer.score(rows, ledger["reason"].is_null())
+        for name, column in scores.items():
+            ledger = ledger.append_column(name, column)
+    content = content_of(hashes, reading.contract.id)
+    return _Batch(rows, ledger, tally_rows(rows, reading.suite), content, profile)
+
+
+def _excuses(rows: pa.Table, reading: Reading) -> dict[str, pa.Array]:
+    if reading.for_training:
+        return {UNLABELLED: rows[reading.contract.label].is_null()}
+    return {LEFT: rows[CHURNED]} if CHURNED in rows.column_names else {}
+
+
+def _in_parallel(work: Callable[[pa.Table], T], batches: Iterable[pa.Table]) -> Iterator[T]:
+    """Like `map`, in threads, and reading only a little ahead."""
+    pending: deque[Future[T]] = deque()
+    with ThreadPoolExecutor(WORKERS) as pool:
+        for rows in batches:
+            pending.append(pool.submit(work, rows))
+            if len(pending) > WORKERS:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()

@@ -1,0 +1,1 @@
+"""The steps of the nightly job: score, rank, validate, publish."""

@@ -1,0 +1,102 @@
+"""Ranks a night's scores, and lays them out in the order that the database loads fastest."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.feather as feather
+from numpy.typing import NDArray
+
+from churn.nightly.champion import REASON_COLUMNS
+from churn.validation.accounts import Accounts, settle
+
+BATCH_ROWS = 131_072
+SAMPLED_IDS = 1000
+# Even steps in log-odds show a shift as well at 1% churn as at 30%.
+SCORE_EDGES = 1 / (1 + np.exp(-np.arange(-10, 10.1, 0.5)))
+HISTOGRAM_EDGES = np.linspace(0, 1, 21)[1:-1]
+
+
+@dataclass(frozen=True)
+class Ranking:
+    accounts: Accounts
+    scores: Path  # Arrow files
+    unscored: Path
+    reason_codes: list[int]
+    score_counts: list[int]
+    histogram: list[int]
+    mean_probability: float
+    sampled_ids: list[str]
+
+
+def rank_scores(ledger_file: Path, run_id: int) -> Ranking:
+    """Columns are read one at a time, since all of them at once would double the peak memory."""
+
+    def column(name: str) -> pa.Array:
+        return feather.read_table(ledger_file, [name], memory_map=False)[name].combine_chunks()
+
+    ids = column("customer_id")
+    accounted = {name: column(name) for name in ("source_row", "row_hash", "reason")}
+    settlement = settle(pa.table({"customer_id": ids, **accounted}))
+    assert settlement.by_id is not None
+    is_scored = settlement.reasons.is_null().to_numpy(zero_copy_only=False)
+    unscored = pa.table(
+        {"customer_id": ids, "source_row": accounted["source_row"], "reason": settlement.reasons}
+    ).filter(~is_scored)
+    unscored = unscored.append_column(
+        "run_id", pa.repeat(pa.scalar(run_id, "int32"), len(unscored))
+    )
+    order = settlement.by_id[is_scored[settlement.by_id]]
+    accounts = settlement.accounts
+    del accounted, settlement, is_scored
+
+    ids = ids.take(order)
+    probability = column("churn_probability").to_numpy()[order]
+    reasons = {name: column(name).take(order) for name in REASON_COLUMNS}
+    del order
+    rank, ascending = _rank(probability)
+    scores = {"customer_id": ids, "churn_probability": probability, "risk_rank": rank, **reasons}
+    ranking = Ranking(
+        accounts=accounts,
+        scores=_write(pa.table(scores), ledger_file.with_name("scores.arrow")),
+        unscored=_write(unscored, ledger_file.with_name("unscored.arrow")),
+        reason_codes=sorted({c for r in reasons.values() for c in r.unique().drop_null().tolist()}),
+        score_counts=_counts(ascending, SCORE_EDGES),
+        histogram=_counts(ascending, HISTOGRAM_EDGES),
+        mean_probability=float(ascending.sum(dtype=np.float64) / max(len(ascending), 1)),
+        sampled_ids=ids.take(np.arange(0, len(ids), len(ids) // SAMPLED_IDS + 1)).to_pylist(),
+    )
+    ledger_file.unlink()
+    return ranking
+
+
+def read_for_loading(path: Path) -> pa.RecordBatchReader:
+    """Stream a file in the types of the database's columns."""
+    reader = pa.ipc.open_stream(pa.OSFile(str(path)))
+    stored = {"churn_probability": pa.float64(), "customer_id": pa.string(), "reason": pa.string()}
+    return reader.cast(pa.schema((f.name, stored.get(f.name, f.type)) for f in reader.schema))
+
+
+def _rank(probability: NDArray[np.float32]) -> tuple[NDArray[np.int32], NDArray[np.float32]]:
+    """Return each row's rank, ties going to the earlier row, and the probabilities in order."""
+    # The bits of a positive float sort as the float does. With the row's place in the low half of
+    # the key, one plain sort does the work of a stable argsort in a tenth of the time.
+    keys = (~probability.view(np.uint32)).astype(np.uint64)
+    keys <<= np.uint64(32)
+    keys |= np.arange(len(keys), dtype=np.uint32)
+    keys.sort()
+    rank = np.empty(len(keys), np.int32)
+    rank[keys.astype(np.uint32)] = np.arange(1, len(keys) + 1, dtype=np.int32)
+    return rank, np.sort(probability)
+
+
+def _counts(ascending: NDArray[np.float32], edges: NDArray[np.float64]) -> list[int]:
+    below = np.searchsorted(ascending, edges.astype(np.float32))
+    return [int(count) for count in np.diff(below, prepend=0, append=len(ascending))]
+
+
+def _write(table: pa.Table, path: Path) -> Path:
+    with pa.ipc.new_stream(path, table.schema) as writer:
+        writer.write_table(table, max_chunksize=BATCH_ROWS)
+    return path

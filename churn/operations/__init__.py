@@ -1,0 +1,1 @@
+"""What an operator does between runs: look, roll back, prune."""

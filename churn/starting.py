@@ -1,0 +1,151 @@
+"""Starts a project from a labelled table, or from past extracts and churn events."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from datetime import date
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from churn.errors import ChurnError
+from churn.extracts.contract import Contract, Format
+from churn.extracts.draft import Draft, draft_contract
+from churn.extracts.sources import Source
+from churn.new_project import refuse_to_overwrite, source_setting, write_project
+from churn.outcomes.draft import draft_from_history, draft_outcomes, leave_out_leaks
+from churn.outcomes.events import read_events
+from churn.outcomes.history import History
+from churn.outcomes.importing import PastExtracts, import_history, imported_snapshots
+from churn.outcomes.settings import OutcomeSettings
+from churn.progress import say
+
+Tables = dict[str, dict[str, Any]]
+
+
+@dataclass(frozen=True)
+class EventHints:
+    """Where the churn events are, and whatever the user has said about them."""
+
+    source: Source
+    id: str | None = None
+    date: str | None = None
+    start: str | None = None
+    horizon_days: int = 30
+
+
+@dataclass(frozen=True)
+class Request:
+    source: Source
+    id: str | None
+    label: str | None = None
+    positive: str | None = None
+    ignore: Sequence[str] = ()
+    as_of: date | None = None
+    format: Format = field(default_factory=Format)
+    events: EventHints | None = None
+    date_column: str | None = None
+
+
+def start_project(folder: Path, request: Request, more: Tables | None = None) -> list[str]:
+    """Write the project, and return what was decided. `more` is added to churn.toml."""
+    refuse_to_overwrite(folder)
+    outcomes = _draft_outcomes(request)
+    source = source_setting(request.source, folder)
+    if outcomes is None or request.label is not None:
+        draft = _draft_from_table(request)
+        contract, decided = draft.contract, _describe_label(draft)
+        dated = {"training_as_of": request.as_of} if request.as_of else {}
+        tables: Tables = {"sources": {"scoring": source, "training": source, **dated}}
+    else:
+        draft, contract, decided = _start_from_history(folder, request, outcomes)
+        tables = {"sources": {} if request.date_column else {"scoring": source}}
+    if outcomes and request.events:
+        tables["sources"]["events"] = source_setting(request.events.source, folder)
+        shown = outcomes.model_dump(include={"id", "date", "horizon_days", "label_lag_days"})
+        tables["outcomes"] = shown | outcomes.model_dump(exclude_defaults=True)
+        decided.append(
+            f"Churn events: {outcomes.id} left on {outcomes.date}. The question is who leaves "
+            f"within {outcomes.horizon_days} days."
+        )
+    for name, table in (more or {}).items():
+        tables[name] = tables.get(name, {}) | table
+    write_project(folder, contract, draft.sample, tables)
+    return [*decided, *_describe_columns(contract), *draft.notes]
+
+
+def _draft_from_table(request: Request) -> Draft:
+    return draft_contract(
+        request.source,
+        id=request.id,
+        label=request.label,
+        positive=request.positive,
+        ignore=request.ignore,
+        as_of=request.as_of,
+        format=request.format,
+    )
+
+
+def _draft_outcomes(request: Request) -> OutcomeSettings | None:
+    if (hints := request.events) is None:
+        return None
+    if request.id is None:
+        raise ChurnError("Churn events are matched to customers by their id.", "Add --id COLUMN.")
+    drafted = draft_outcomes(
+        hints.source,
+        customer_id=request.id,
+        id=hints.id,
+        date=hints.date,
+        start=hints.start,
+        format=Format(encoding=request.format.encoding, date_order=request.format.date_order),
+    )
+    return drafted.model_copy(update={"horizon_days": hints.horizon_days})
+
+
+def _start_from_history(
+    folder: Path, request: Request, outcomes: OutcomeSettings
+) -> tuple[Draft, Contract, list[str]]:
+    assert request.id is not None and request.events is not None
+    past, today = PastExtracts(request.source, request.date_column), date.today()
+    draft = draft_from_history(
+        past, id=request.id, today=today, ignore=request.ignore, format=request.format
+    )
+    folder.mkdir(parents=True, exist_ok=True)
+    # Nothing is left behind if the events turn out not to match.
+    with TemporaryDirectory(dir=folder) as scratch:
+        imported = Path(scratch) / "snapshots"
+        days = import_history(past, draft.contract, imported, today, progress=say)
+        events = read_events(request.events.source, outcomes)
+        history = History(imported_snapshots(imported), events, outcomes, today)
+        contract = leave_out_leaks(draft.contract, history)
+        (folder / "snapshots").mkdir(mode=0o700, exist_ok=True)
+        for path in history.snapshots.values():
+            path.replace(folder / "snapshots" / path.name)
+    decided = [
+        f"Imported {len(days):,} snapshots, {min(days)} to {max(days)}. "
+        f"The outcomes of {len(history.mature_dates):,} are known.",
+        *history.notes,
+    ]
+    if request.date_column:
+        decided.append('Name the nightly extract with scoring = "PATH" under [sources].')
+    return draft, contract, decided
+
+
+def _describe_label(draft: Draft) -> list[str]:
+    contract = draft.contract
+    return [
+        f"Read {draft.rows:,} rows. {draft.churned:,} customers left "
+        f"({draft.churned / draft.rows:.1%}): those whose {contract.label} is {contract.positive}."
+    ]
+
+
+def _describe_columns(contract: Contract) -> list[str]:
+    no_id = "none. This can train and evaluate; to score, set id under [customers] in churn.toml"
+    lines = [f"Id: {contract.id or no_id}."]
+    for kind, plural in (("number", "Numbers"), ("category", "Categories"), ("date", "Dates")):
+        if names := [name for name, column in contract.features.items() if column.type == kind]:
+            lines.append(f"{plural}: {', '.join(names)}.")
+    left_out = {name: c.left_out for name, c in contract.columns.items() if not c.is_feature}
+    lines += [f"Left out {name}: {why}." for name, why in left_out.items()]
+    if left_out:
+        lines.append("To use one after all, add keep = true under its name in churn.toml.")
+    return lines

@@ -1,0 +1,1 @@
+"""The steps of the weekly job: gather examples, train a challenger, decide on it."""

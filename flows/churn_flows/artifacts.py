@@ -1,0 +1,62 @@
+"""A run's summary as a Markdown artifact in the Prefect UI."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+from prefect.artifacts import create_markdown_artifact
+
+from churn.jobs.run import Run, Summary
+
+MOST_DRIFT_ROWS = 15
+BAR_WIDTH = 30
+_WORST_FIRST = ("failed", "accepted", "warning", "passed")
+
+
+def publish_summary(run: Run) -> None:
+    report = run.report.relative_to(run.project.folder)
+    create_markdown_artifact(
+        f"{as_markdown(run.summary)}\n\nThe full report is {_text(report)} in the project folder.",
+        key=f"churn-{run.kind}",
+        description=_text(run.summary.outcome.partition("\n")[0]),
+    )
+
+
+def as_markdown(summary: Summary) -> str:
+    parts = [_text(line) for line in summary.outcome.splitlines()]
+    parts.append("\n".join(f"- {_text(name)}: {_text(v)}" for name, v in summary.facts.items()))
+    parts += map(_text, summary.notes)
+    if summary.figures:
+        parts += _table("Figures", list(summary.figures[0]), (f.values() for f in summary.figures))
+    if summary.histogram:
+        width, tallest = 100 // len(summary.histogram), max(summary.histogram)
+        bars = (
+            (f"{place * width} to {(place + 1) * width}%", count, _bar(count / tallest))
+            for place, count in enumerate(summary.histogram)
+        )
+        parts += _table("Score distribution", ["Probability", "Customers", ""], bars)
+    if summary.drift:
+        worst = sorted(summary.drift.items(), key=lambda item: -item[1])[:MOST_DRIFT_ROWS]
+        parts += _table("Drift from the training data", ["Feature", "PSI"], worst)
+    if summary.checks:
+        checks = sorted(summary.checks, key=lambda check: _WORST_FIRST.index(check.outcome))
+        rows = ((c.outcome, c.name, c.expected, c.observed) for c in checks)
+        parts += _table("Checks", ["Outcome", "Check", "Expected", "Found"], rows)
+    return "\n\n".join(filter(None, parts))
+
+
+def _table(title: str, header: Sequence[str], rows: Iterable[Iterable[object]]) -> list[str]:
+    lines = [map(_text, header), ["---"] * len(header), *(map(_text, row) for row in rows)]
+    return [f"### {title}", "\n".join(f"| {' | '.join(line)} |" for line in lines)]
+
+
+def _bar(share: float) -> str:
+    return "█" * round(share * BAR_WIDTH)
+
+
+def _text(value: object) -> str:
+    """Write a value so that Markdown shows it as it is, even a column name that looks like HTML."""
+    shown = format(value, {float: ".4f", int: ","}.get(type(value), ""))
+    # Entities, because a backslash doesn't stop every renderer from linking an address.
+    marks = r"[\\`*\[\]<>|~&#!@$]|(?<!\w)_|_(?!\w)|__+|:(?=/)|(?<=www)\."
+    flat = " ".join(shown.split())
+    return re.sub(marks, lambda found: "".join(f"&#{ord(c)};" for c in found[0]), flat)

@@ -1,0 +1,32 @@
+"""The `churn` command. Each command imports what it needs when it runs, to keep `--help` quick."""
+
+import os
+import sys
+
+import typer
+
+from churn.errors import ChurnError
+from churn_flows.cli import jobs, models, operating, options, retention, starting, terminal
+
+app = typer.Typer(
+    help="Validate customer extracts, train a churn model, and publish its scores to SQL.",
+    no_args_is_help=True,
+    add_completion=False,
+    # Rich's tracebacks show local variables, which hold customers' values.
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+app.callback()(options.remember_project)
+for group in (starting, jobs, models, retention, operating):
+    app.add_typer(group.commands)
+
+
+def main() -> None:
+    # Whatever a command writes may hold customers' data.
+    os.umask(0o077)
+    terminal.show_progress()
+    try:
+        app()
+    except ChurnError as error:
+        terminal.show_error(str(error))
+        sys.exit(1)

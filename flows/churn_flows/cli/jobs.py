@@ -1,0 +1,99 @@
+"""The commands that are Prefect flow runs."""
+
+from datetime import date
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from churn_flows.cli import options
+from churn_flows.cli.options import Accept, AsOf, Because, File, ProjectFolder
+from churn_flows.cli.terminal import show_summary
+
+commands = typer.Typer()
+
+
+@commands.command()
+def validate(
+    context: typer.Context,
+    file: File = None,
+    as_of: AsOf = None,
+    purpose: Annotated[
+        Literal["training", "scoring"] | None,
+        typer.Option("--for", help="Run only the checks of this job."),
+    ] = None,
+    project: ProjectFolder = None,
+) -> None:
+    """Run the checks, and change nothing."""
+    folder = connect(context, project)
+    from churn_flows.validating import validate_extracts
+
+    show_summary(validate_extracts(folder, options.absolute(file), as_of, purpose))
+
+
+@commands.command()
+def train(
+    context: typer.Context,
+    file: File = None,
+    as_of: AsOf = None,
+    accept: Accept = None,
+    because: Because = "",
+    project: ProjectFolder = None,
+) -> None:
+    """Train a challenger, and promote it if it earns that."""
+    by = _who_accepts(accept, because)
+    folder = connect(context, project)
+    from churn_flows.training import train_model
+
+    show_summary(train_model(folder, options.absolute(file), as_of, accept, because, by))
+
+
+@commands.command()
+def score(
+    context: typer.Context,
+    file: File = None,
+    as_of: AsOf = None,
+    accept: Accept = None,
+    because: Because = "",
+    project: ProjectFolder = None,
+) -> None:
+    """Validate an extract, score every customer, and publish."""
+    by = _who_accepts(accept, because)
+    folder = connect(context, project)
+    from churn_flows.scoring import score_customers
+
+    show_summary(score_customers(folder, options.absolute(file), as_of, accept, because, by))
+
+
+@commands.command()
+def backfill(
+    context: typer.Context,
+    first: Annotated[date, options.date_option("--from", "The first date to score.")],
+    last: Annotated[date, options.date_option("--to", "The last date to score.")],
+    accept: Accept = None,
+    because: Because = "",
+    project: ProjectFolder = None,
+) -> None:
+    """Score past dates from their snapshots, for the history."""
+    if last < first:
+        raise typer.BadParameter("it comes before --from", param_hint="--to")
+    by = _who_accepts(accept, because)
+    folder = connect(context, project)
+    from churn_flows.backfilling import backfill_scores
+
+    show_summary(backfill_scores(folder, first, last, accept, because, by))
+
+
+def connect(context: typer.Context, project: Path | None) -> str:
+    """Choose the Prefect server, and return the project's folder. Import flows only after this."""
+    from churn_flows.prefect_server import choose_server
+
+    opened = options.open_project(context, project)
+    choose_server(opened)
+    return str(opened.folder)
+
+
+def _who_accepts(accept: list[str] | None, because: str) -> str:
+    if accept and not because.strip():
+        raise typer.BadParameter('it needs --because "why"', param_hint="--accept")
+    return options.operator() if accept else ""
