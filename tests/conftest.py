@@ -47,9 +47,9 @@ def prefect_api():
     with running_prefect(Path(PREFECT_HOME.name), PREFECT_PORT) as url:
         yield url
         # Prefect sends its logs from a thread, and would complain at exit that the server is gone.
-        from prefect.logging.handlers import APILogHandler
+        from prefect.logging.handlers import APILogWorker
 
-        APILogHandler.flush()
+        APILogWorker.drain_all()
 
 
 @pytest.fixture(scope="session")
