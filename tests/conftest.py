@@ -1,6 +1,7 @@
 import os
 import shutil
 import tempfile
+from contextlib import nullcontext
 from pathlib import Path
 
 import pytest
@@ -11,12 +12,14 @@ from workspace import Workspace, days_ago
 
 # Prefect reads its settings once, at import, so they must not wait for a fixture.
 PREFECT_PORT = free_port()
+# Naming a server that is already running saves its start-up while working on one test.
+RUNNING_PREFECT = os.environ.get("CHURN_TEST_PREFECT_API_URL")
 PREFECT_HOME = tempfile.TemporaryDirectory(prefix="churn-prefect-")
 for name in [name for name in os.environ if name.startswith(("PREFECT_", "CHURN_DATABASE"))]:
     del os.environ[name]
 os.environ.update(
     NO_TELEMETRY,
-    PREFECT_API_URL=f"http://127.0.0.1:{PREFECT_PORT}/api",
+    PREFECT_API_URL=RUNNING_PREFECT or f"http://127.0.0.1:{PREFECT_PORT}/api",
     PREFECT_HOME=PREFECT_HOME.name,
     PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL="CRITICAL",
 )
@@ -44,7 +47,8 @@ def chromium():
 
 @pytest.fixture(scope="session")
 def prefect_api():
-    with running_prefect(Path(PREFECT_HOME.name), PREFECT_PORT) as url:
+    own = running_prefect(Path(PREFECT_HOME.name), PREFECT_PORT)
+    with nullcontext(RUNNING_PREFECT) if RUNNING_PREFECT else own as url:
         yield url
         # Prefect sends its logs from a thread, and would complain at exit that the server is gone.
         from prefect.logging.handlers import APILogWorker
