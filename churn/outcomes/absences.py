@@ -5,17 +5,15 @@ Being listed is no proof alone: many extracts go on listing leavers, for days or
 
 import json
 from collections.abc import Mapping
-from contextlib import suppress
 from datetime import date
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
 from churn.outcomes.ids import Mask
-from churn.outcomes.snapshots import SnapshotWriter, read_ids
+from churn.outcomes.snapshots import SnapshotWriter, on_disk, read_ids, read_kept
 
 # Of snapshots larger than this, one a week is searched, so that most nights read one at most.
 LARGE_SNAPSHOT_BYTES = 16_000_000
@@ -68,13 +66,11 @@ def find_absences(
 def _choose_snapshots(snapshots: Mapping[date, Path]) -> dict[date, str]:
     """Return the dates to search, oldest first, each with text that changes when its file does."""
     stamps, weeks = {}, set()
-    for day, path in sorted(snapshots.items()):
-        # A lost snapshot must not stop tonight's scores. Training reports it, if it needs it.
-        with suppress(FileNotFoundError):
-            status, week = path.stat(), day.toordinal() // 7
-            if week not in weeks or status.st_size <= LARGE_SNAPSHOT_BYTES:
-                stamps[day] = f"{day} {status.st_size} {status.st_mtime_ns}"
-            weeks.add(week)
+    for day, path in sorted(on_disk(snapshots).items()):
+        status, week = path.stat(), day.toordinal() // 7
+        if week not in weeks or status.st_size <= LARGE_SNAPSHOT_BYTES:
+            stamps[day] = f"{day} {status.st_size} {status.st_mtime_ns}"
+        weeks.add(week)
     return stamps
 
 
@@ -84,7 +80,7 @@ def _recall(departures: pa.Table, cache: Path | None) -> tuple[pa.Table, set[str
     if cache is None or not cache.exists():
         rows = rows.append_column("gone_on", pa.nulls(len(rows), pa.date32()))
         return rows.append_column("known", pa.nulls(len(rows), pa.bool_())), set()
-    earlier = pq.read_table(cache)
+    earlier = read_kept(cache)
     searched = set(json.loads(earlier.schema.metadata[b"read"]))
     earlier = earlier.append_column("known", pa.repeat(True, len(earlier)))
     return rows.join(earlier, keys, use_threads=False), searched

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from churn.extracts.contract import Column, Contract
 from churn.extracts.hashing import Hashes
 from churn.outcomes.ids import IdIndex, Ids, hash_ids
-from churn.outcomes.snapshots import read_snapshot
+from churn.outcomes.snapshots import on_disk, read_snapshot
 from churn.section import Section
 
 Values = NDArray[np.float32]
@@ -69,6 +69,7 @@ class ChangeFeatures:
     ) -> None:
         """Hold the earlier values in memory: of every customer, or `only` of these."""
         self._changes = tuple(changes)
+        snapshots = on_disk(snapshots)
         self.since = {c.days: earlier_date(snapshots, as_of, c.days) for c in self._changes}
         self._earlier = {
             days: _EarlierValues(

@@ -5,14 +5,13 @@ from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
 from churn.errors import ChurnError
 from churn.extracts.contract import FAULT, SOURCE_ROW, Column, Contract
 from churn.extracts.reader import read_table
 from churn.extracts.sources import Source
 from churn.outcomes.settings import OutcomeSettings
-from churn.outcomes.snapshots import SnapshotWriter
+from churn.outcomes.snapshots import SnapshotWriter, read_kept
 
 # A row with no left_on is a subscription that is still running.
 SCHEMA = pa.schema({"id": pa.string(), "left_on": pa.date32(), "started_on": pa.date32()})
@@ -63,13 +62,14 @@ def read_events(source: Source, settings: OutcomeSettings) -> Events:
     return Events(events.rows, (f"{problem} They are left out.",))
 
 
-def keep_events(fresh: Events, path: Path) -> Events:
+def keep_events(fresh: Events, path: Path, read_as: str = "") -> Events:
     """Return the source's events and those it has lost since earlier runs, and keep them all.
 
     A few events gone from among the source's own dates are corrections, and are dropped. Older
-    ones, newer ones, or many at once mean that the source was purged or cut short.
+    ones, newer ones, or many at once mean that the source was purged or cut short, unless the
+    settings that it is `read_as` have changed too: then the kept events had been misread.
     """
-    kept = pq.read_table(path) if path.exists() else SCHEMA.empty_table()
+    kept = read_kept(path) if path.exists() else SCHEMA.empty_table()
     departures = fresh.departures
     lost = kept.join(departures.select(["id", "left_on"]), ["id", "left_on"], join_type="left anti")
     if len(departures):
@@ -77,8 +77,11 @@ def keep_events(fresh: Events, path: Path) -> Events:
         inside = (pc.field("left_on") > span["min"]) & (pc.field("left_on") < span["max"])
         if len(lost.filter(inside)) <= max(FEW_EVENTS, MOST_WITHDRAWN * len(kept.filter(inside))):
             lost = lost.filter(~inside)
+        elif kept.schema.metadata[b"read_as"] != read_as.encode():
+            lost = SCHEMA.empty_table()
     with SnapshotWriter(path) as writer:
-        writer.write(pa.concat_tables([departures, lost]))
+        together = pa.concat_tables([departures, lost])
+        writer.write(together.replace_schema_metadata({"read_as": read_as}))
     if not len(lost):
         return fresh
     note = (

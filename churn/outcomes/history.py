@@ -17,7 +17,7 @@ from churn.outcomes.events import Events, keep_events, read_events
 from churn.outcomes.ids import IdIndex, Ids, Mask, hash_ids
 from churn.outcomes.maturity import Maturity, judge_maturity
 from churn.outcomes.settings import OutcomeSettings
-from churn.outcomes.snapshots import exclusive
+from churn.outcomes.snapshots import exclusive, on_disk
 
 # Says which of a date's rows to learn from or to judge by. It must not look at their outcomes.
 Keep = Callable[[date, Ids], Mask]
@@ -50,11 +50,13 @@ class History:
     @property
     def mature_dates(self) -> list[date]:
         # A date is left out whole: keeping its early leavers would inflate the churn rate.
-        return sorted(filter(self.maturity.is_mature, self.snapshots))
+        return sorted(filter(self.maturity.is_mature, on_disk(self.snapshots)))
 
     @property
     def notes(self) -> tuple[str, ...]:
-        return self.events.notes + self.maturity.notes
+        lost = len(self.snapshots) - len(on_disk(self.snapshots))
+        note = f"The files of {lost:,} snapshots are missing, so those dates are left out."
+        return self.events.notes + self.maturity.notes + ((note,) if lost else ())
 
     def already_left(self, as_of: date) -> Leavers:
         """The eligibility rule: these left on or before that date, and have not come back."""
@@ -94,6 +96,7 @@ def open_history(
 ) -> History:
     """Read the events. `folder` keeps a copy of them, and what was seen of comebacks."""
     kept = folder / "events.parquet"
+    read_as = settings.model_dump_json(include={"id", "date", "format"})
     with exclusive(kept):
-        events = keep_events(read_events(source, settings), kept)
+        events = keep_events(read_events(source, settings), kept, read_as)
     return History(snapshots, events, settings, today, folder / "absences.parquet")

@@ -80,8 +80,10 @@ def require_matching_ids(history: History, as_of: date) -> None:
         [ids.filter(pc.is_in(_loosely(ids), loose)) for ids in read_ids(history.snapshots[as_of])],
         pa.string(),
     )
-    exact = pc.is_in(leaving, similar).true_count
-    misspelt = pc.is_in(loose, _loosely(similar)).true_count - exact
+    matched = similar.filter(pc.is_in(similar, leaving))
+    # An id also spelt rightly is no loss: the kept copy may hold an earlier, wrong export.
+    exact = len(_loosely(matched).unique())
+    misspelt = len(_loosely(similar).unique()) - exact
     if misspelt > max(2, 0.02 * exact):
         raise ChurnError(
             f"{misspelt:,} customers who left after {as_of} have an id in the churn events that "

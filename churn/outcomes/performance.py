@@ -15,7 +15,7 @@ from churn.extracts.contract import Contract
 from churn.extracts.text import fold
 from churn.outcomes.history import History, Keep
 from churn.outcomes.ids import IdIndex, Ids, Mask, hash_ids
-from churn.outcomes.snapshots import read_snapshot
+from churn.outcomes.snapshots import on_disk, read_snapshot
 
 MOST_SEGMENTS = 50
 BLANK, OTHER = "(blank)", "(other)"
@@ -56,7 +56,7 @@ def realised_performance(
 
     def groups() -> Iterator[tuple[str | None, Mask]]:
         yield None, judged
-        if history.settings.segment and as_of in history.snapshots:
+        if history.settings.segment and as_of in on_disk(history.snapshots):
             names, codes = _segments(history, contract, as_of, ids)
             yield from ((name, judged & (codes == code)) for code, name in enumerate(names))
 

@@ -1,8 +1,9 @@
 """Each day's extract, kept as Parquet: the reader's own output, faults and repeats included."""
 
 import os
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
+from datetime import date
 from pathlib import Path
 from typing import Self
 
@@ -94,6 +95,16 @@ def read_snapshot(path: Path, contract: Contract, names: Collection[str]) -> Ite
             yield rows
 
 
+def on_disk(snapshots: Mapping[date, Path]) -> dict[date, Path]:
+    """A deleted snapshot is a gap in the history, and must not stop tonight's scores."""
+    return {day: path for day, path in snapshots.items() if path.exists()}
+
+
+def read_kept(path: Path) -> pa.Table:
+    with _opened(path) as file:
+        return file.read()
+
+
 def read_ids(path: Path) -> Iterator[pa.Array]:
     with _opened(path) as file:
         for batch in file.iter_batches(IDS_AT_ONCE, columns=[_id_column(file)]):
@@ -121,6 +132,6 @@ def _opened(path: Path) -> Iterator[pq.ParquetFile]:
 
 def unreadable_snapshot(path: Path) -> ChurnError:
     return ChurnError(
-        f"The snapshot {path} is missing or damaged.",
-        "Restore it from a backup, or import or score that date's extract again.",
+        f"{path} is missing or damaged.",
+        "Restore it from a backup. Training and scoring can go on without it, once it is deleted.",
     )

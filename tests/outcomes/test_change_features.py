@@ -29,6 +29,7 @@ def test_a_change_is_todays_value_less_the_earlier_one(tmp_path):
 
 def test_without_an_earlier_snapshot_changes_are_unknown_and_the_run_says_so(tmp_path):
     snapshots = {day(29): snapshot(tmp_path / "s.parquet", {"id": ["a"], "fee": [1]})}
+    snapshots[day(0)] = tmp_path / "deleted.parquet"
     values, notes = moved(snapshots, {"a": 2})
     assert values == [None]
     assert "no snapshot" in notes[0]

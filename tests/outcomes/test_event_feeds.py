@@ -107,6 +107,15 @@ def test_a_source_emptied_down_to_its_header_forgets_nobody(tmp_path):
     assert opened("").events.rows["id"].to_pylist() == ["a"]
 
 
+def test_correcting_the_settings_forgets_events_that_were_misread(tmp_path):
+    rows = "".join(f"{n},{day(n)},{day(n + 10)}\n" for n in range(50))
+    source = written(tmp_path, f"customerID,told,ChurnDate\n{rows}")
+    for column in ("told", "ChurnDate"):
+        chosen = settings().model_copy(update={"date": column})
+        history = open_history(source, chosen, {}, day(60), tmp_path / "kept")
+    assert sorted(history.events.rows["left_on"].to_pylist()) == [day(n) for n in range(10, 60)]
+
+
 def test_unreadable_events_are_reported_and_many_are_refused(tmp_path):
     def source(good):
         rows = "".join(f"{n},2025-01-02\n" for n in range(good))

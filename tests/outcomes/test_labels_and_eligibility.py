@@ -130,6 +130,14 @@ def test_faulty_conflicting_and_already_labelled_rows_are_not_learned_from(tmp_p
     assert label_cohort(known, contract, day(0), 1000).ids.to_pylist() == ["a", "e"]
 
 
+def test_a_deleted_snapshot_is_a_reported_gap(tmp_path):
+    snapshots = listings(tmp_path, {0: "ab", 1: "ab"})
+    snapshots[day(0)].unlink()
+    known = history(snapshots, events(("a", 0)))
+    assert (known.mature_dates, gone(known, 2, "ab")) == ([day(1)], "a")
+    assert "missing" in known.notes[0]
+
+
 def test_an_immature_date_has_no_labels(tmp_path):
     known = history(listings(tmp_path, {0: "ab"}), events(("a", 1)), today=36)
     with pytest.raises(ChurnError, match="not known yet"):
@@ -146,3 +154,11 @@ def test_events_with_other_ids_are_refused_rather_than_read_as_nobody_left(
     snapshots = listings(tmp_path, {0: ["01", "02", "03", "10", "11"]})
     with pytest.raises(ChurnError, match=message):
         require_matching_ids(history(snapshots, events(*((id, 3) for id in leavers))), day(0))
+
+
+def test_ids_exported_again_with_their_zeros_are_accepted(tmp_path):
+    ids = ["01", "02", "03", "04"]
+    known = events(*((id, 3) for id in [*ids, *"1234"]))
+    corrected = history(listings(tmp_path, {0: ids}), known)
+    require_matching_ids(corrected, day(0))
+    assert label_cohort(corrected, SMALL, day(0), 1000).examples.churned.all()
