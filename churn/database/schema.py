@@ -1,4 +1,4 @@
-"""The private tables. Each run's scores have a table of their own: see the `scores` package."""
+"""The fixed tables. Each run's scores have a table of their own: see the `scores` package."""
 
 from datetime import UTC, datetime
 
@@ -68,6 +68,8 @@ runs = sa.Table(
     sa.Column("learned_through", sa.Date),
     sa.Column("rows_read", sa.BigInteger),
     sa.Column("rows_scored", sa.BigInteger),
+    # Scored, and erased since. They have left rows_scored, and gaps in the ranks.
+    sa.Column("rows_erased", sa.BigInteger, nullable=False, server_default="0"),
     sa.Column("customers", sa.BigInteger),
     sa.Column("content", sa.JSON),
     sa.Column("contract", sa.JSON),
@@ -91,7 +93,7 @@ unscored = sa.Table(
     metadata,
     sa.Column("run_id", sa.Integer, nullable=False),
     sa.Column("customer_id", sa.Text),
-    sa.Column("source_row", sa.BigInteger, nullable=False),
+    sa.Column("source_row", sa.BigInteger),
     sa.Column("reason", sa.Text, nullable=False),
     sa.Index("_churn_unscored_by_run", "run_id"),
 )
@@ -123,6 +125,111 @@ performance = sa.Table(
 
 # Dates on which the schedule didn't run, and whose data can't be had afterwards.
 gaps = sa.Table("_churn_gaps", metadata, sa.Column("as_of_date", sa.Date, primary_key=True))
+
+# Every column that was ever carried into the views. None is dropped: users' views may need it.
+carried = sa.Table(
+    "_churn_carried",
+    metadata,
+    sa.Column("slot", sa.Integer, primary_key=True, autoincrement=False),
+    sa.Column("name", sa.Text, nullable=False),
+    sa.Column("kind", sa.Text, nullable=False),
+)
+
+# The two tables that retention teams write to.
+contacts = sa.Table(
+    "churn_contacts",
+    metadata,
+    sa.Column("customer_id", sa.Text, nullable=False),
+    sa.Column(
+        "contacted_at", sa.DateTime(timezone=True), nullable=False, server_default=sa.func.now()
+    ),
+    sa.Column("contacted_by", sa.Text),
+    sa.Column("channel", sa.Text),
+    sa.Column("note", sa.Text),
+    sa.Index("_churn_contacts_by_customer", "customer_id", "contacted_at"),
+    sa.Index("_churn_contacts_by_time", "contacted_at"),
+)
+
+opt_outs = sa.Table(
+    "churn_opt_outs",
+    metadata,
+    sa.Column("customer_id", sa.Text, nullable=False),
+    sa.Column(
+        "opted_out_at", sa.DateTime(timezone=True), nullable=False, server_default=sa.func.now()
+    ),
+    sa.Column("note", sa.Text),
+    sa.Index("_churn_opt_outs_by_customer", "customer_id"),
+)
+
+campaigns = sa.Table(
+    "_churn_campaigns",
+    metadata,
+    sa.Column("campaign_id", sa.Integer, primary_key=True, autoincrement=False),
+    sa.Column("name", sa.Text, nullable=False),
+    sa.Column("control_share", sa.Float, nullable=False),
+    sa.Column("horizon_days", sa.Integer, nullable=False),
+    sa.Column("started_on", sa.Date, nullable=False),
+    sa.Column("ended_on", sa.Date),
+    sa.Column("status", sa.Text, nullable=False),
+    sa.Column("enrolled_through", sa.Date),
+    sa.Column("verdict_on", sa.Date),
+    sa.Column("is_final", sa.Boolean, nullable=False),
+    # Set once, with the verdict.
+    *(sa.Column(f"{arm}_customers", sa.BigInteger) for arm in ("treated", "control")),
+    *(sa.Column(f"{arm}_churn_rate", sa.Float) for arm in ("treated", "control")),
+    *(
+        sa.Column(f"{figure}{end}", sa.Float)
+        for figure in ("difference", "value_saved")
+        for end in ("", "_low", "_high")
+    ),
+)
+
+# Call lists, selections and enrolments outlive their runs' scores.
+call_lists = sa.Table(
+    "_churn_call_lists",
+    metadata,
+    sa.Column("run_id", sa.Integer, primary_key=True, autoincrement=False),
+    sa.Column("as_of_date", sa.Date, nullable=False),
+    # A contact on this day or later keeps a customer off the list.
+    sa.Column("cool_down_from", sa.Date, nullable=False),
+    sa.Column("campaign_id", sa.Integer),
+)
+
+# Everyone whom a night's selection reached. Those in the control group have no priority.
+selections = sa.Table(
+    "_churn_selections",
+    metadata,
+    sa.Column("run_id", sa.Integer, primary_key=True),
+    sa.Column("customer_id", sa.Text, primary_key=True),
+    sa.Column("priority", sa.Integer),
+)
+
+enrolments = sa.Table(
+    "_churn_enrolments",
+    metadata,
+    sa.Column("campaign_id", sa.Integer, primary_key=True),
+    sa.Column("customer_id", sa.Text, primary_key=True),
+    sa.Column("run_id", sa.Integer, nullable=False),
+    sa.Column("enrolled_on", sa.Date, nullable=False),
+    sa.Column("is_control", sa.Boolean, nullable=False),
+    sa.Column("customer_value", sa.Float),
+)
+
+# Files that `churn export` wrote, so that `churn erase` can find them.
+exports = sa.Table(
+    "_churn_exports",
+    metadata,
+    sa.Column("path", sa.Text, primary_key=True),
+    sa.Column("digest", sa.Text, primary_key=True),
+)
+
+# How many customers the project's register has held, so that its loss is noticed.
+erasures = sa.Table(
+    "_churn_erasures",
+    metadata,
+    sa.Column("erased_at", sa.DateTime(timezone=True), nullable=False),
+    sa.Column("register_size", sa.Integer, nullable=False),
+)
 
 
 def now() -> datetime:
