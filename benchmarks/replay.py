@@ -1,0 +1,185 @@
+"""Replay 26 simulated weeks through the library's training and scoring, and check the outcome.
+
+Each week an extract and the events arrive, the extract is scored, and the scores that have matured
+are judged. Every few weeks a challenger is trained first, and perhaps promoted. The customers
+change their ways part of the way through. The figures show that the machinery works, and say
+nothing about real data.
+"""
+
+import argparse
+import sys
+import tempfile
+import time
+from dataclasses import dataclass
+from datetime import date, timedelta
+from pathlib import Path
+
+import numpy as np
+
+from churn.demo.company import ID, LABEL, Company
+from churn.demo.deliveries import EVENTS, EXTRACTS, deliver, weekly
+from churn.extracts.features import select_features
+from churn.extracts.reader import read_table
+from churn.extracts.sources import dated_path
+from churn.model.challenger import train_challenger
+from churn.model.examples import fingerprint
+from churn.model.metrics import measure
+from churn.model.settings import ModelSettings
+from churn.model.versions import load_version
+from churn.outcomes.changes import ChangeFeatures
+from churn.outcomes.decay import judge_decay
+from churn.outcomes.draft import draft_from_history, draft_outcomes
+from churn.outcomes.history import open_history
+from churn.outcomes.importing import PastExtracts, import_history, imported_snapshots
+from churn.outcomes.performance import realised_performance
+from churn.outcomes.record import changes_of
+from churn.outcomes.snapshots import SnapshotWriter
+from churn.outcomes.training_set import build_training_set
+
+FIRST_WEEK = date(2025, 7, 2)
+WEEKS, CHANGE_WEEK, HORIZON = 26, 11, 30
+CHANGE_ON = FIRST_WEEK + timedelta(weeks=CHANGE_WEEK - 1)
+
+
+@dataclass
+class Week:
+    number: int
+    promoted: bool
+    promoted_since_change: bool
+    decayed: bool
+    predicted: float
+    true: float
+    auc: float
+    frozen_auc: float
+    log_loss: float
+    frozen_log_loss: float
+
+
+class Replay:
+    def __init__(self, folder, company, max_rows):
+        self.folder, self.company = folder, company
+        deliver(company, folder, weekly(company.start, FIRST_WEEK - timedelta(7)))
+        past = PastExtracts(folder / EXTRACTS)
+        self.contract = draft_from_history(past, id=ID, today=FIRST_WEEK).contract
+        import_history(past, self.contract, folder / "snapshots", FIRST_WEEK)
+        drafted = draft_outcomes(folder / EVENTS, customer_id=ID)
+        self.settings = drafted.model_copy(update={"max_rows": max_rows})
+        self.champion = self.frozen = self.trained_on = None
+        self.published, self.performance = {}, []
+
+    def train(self, history, name):
+        training = build_training_set(history, self.contract, self.champion)
+        if fingerprint(training.split) == self.trained_on:
+            return None, training.record
+        self.trained_on = fingerprint(training.split)
+        challenger = train_challenger(
+            training.split,
+            training.contract,
+            ModelSettings(),
+            feature_names=training.feature_names,
+            models=self.folder / "models",
+            version=name,
+            champion=self.champion,
+            attachments=training.record.attachments,
+            report=self.folder / "report.html",
+        )
+        if challenger.promote:
+            self.champion = load_version(self.folder / "models", name, challenger.checksum)
+            self.frozen = self.frozen or self.champion
+        return challenger, training.record
+
+    def score(self, version, rows, history):
+        features = select_features(rows, self.contract, history.today)
+        changes = ChangeFeatures(
+            changes_of(version), history.snapshots, self.contract, history.today
+        )
+        return version.model.predict(changes.add_to(features, rows[ID])).astype(np.float64)
+
+    def play(self, number, retrain):
+        today, folder = FIRST_WEEK + timedelta(weeks=number - 1), self.folder
+        deliver(self.company, folder, [today])
+        snapshots = imported_snapshots(folder / "snapshots")
+        history = open_history(folder / EVENTS, self.settings, snapshots, today, folder / "kept")
+        challenger, record = self.train(history, f"v{number}") if retrain else (None, None)
+
+        extract = folder / dated_path(EXTRACTS, today)
+        rows = read_table(extract, self.contract, need_id=True, need_label=False)
+        with SnapshotWriter(folder / "snapshots" / f"{today}.parquet") as writer:
+            writer.write(rows)
+        eligible = ~history.already_left(today).among(rows[ID])
+        scores, frozen = (self.score(each, rows, history) for each in (self.champion, self.frozen))
+        self.published[today] = (rows[ID].filter(eligible), scores[eligible])
+        for as_of in list(filter(history.maturity.is_mature, self.published)):
+            ids, published = self.published.pop(as_of)
+            self.performance += realised_performance(history, self.contract, as_of, ids, published)
+
+        # From here on, the simulator's knowledge of the future judges this week's scores.
+        truth = self.company.true_probability(today, HORIZON)
+        active = ~np.isnan(truth)
+        churned = self.company.labelled(today, HORIZON)[LABEL].to_numpy() == "Yes"
+        judged = active & eligible
+        now, then = (measure(churned[eligible[active]], each[judged]) for each in (scores, frozen))
+        promoted = bool(challenger and challenger.promote)
+        return Week(
+            number,
+            promoted,
+            promoted and record.judged_date >= CHANGE_ON,
+            judge_decay(self.performance).decayed,
+            now.predicted_rate,
+            truth[judged].mean(),
+            now.auc,
+            then.auc,
+            now.log_loss,
+            then.log_loss,
+        )
+
+
+def checks(weeks):
+    stable = [week for week in weeks if 7 * (CHANGE_WEEK - week.number) > HORIZON]
+    worst = max(abs(week.predicted / week.true - 1) for week in stable)
+    yield worst <= 0.1, f"Weeks 1 to {len(stable)}: predicted rate within {worst:.1%} of the true"
+    noticed = next((week.number for week in weeks if week.decayed), 0)
+    yield noticed > CHANGE_WEEK, f"Change in week {CHANGE_WEEK}, first alarm in week {noticed}"
+    promoted = next((week.number for week in weeks if week.promoted_since_change), 0)
+    yield promoted > 0, f"Promoted after learning from the change: week {promoted}"
+    auc, frozen_auc, loss, frozen_loss = (
+        np.mean([getattr(week, name) for week in weeks[-4:]])
+        for name in ("auc", "frozen_auc", "log_loss", "frozen_log_loss")
+    )
+    yield (
+        auc > frozen_auc and loss < frozen_loss,
+        f"Last four weeks, retrained against frozen: ROC-AUC {auc:.3f} against {frozen_auc:.3f}, "
+        f"log-loss {loss:.4f} against {frozen_loss:.4f}",
+    )
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--customers", type=int, default=10_000)
+    parser.add_argument("--max-rows", type=int, default=40_000)
+    parser.add_argument("--retrain-every", type=int, default=3, metavar="WEEKS")
+    parser.add_argument("--seed", type=int, default=0)
+    options = parser.parse_args()
+    company = Company(
+        options.customers, seed=options.seed, change_on=CHANGE_ON, price_rise_effect=3
+    )
+    weeks = []
+    print("week promoted decayed predicted   true    AUC  frozen")
+    with tempfile.TemporaryDirectory() as folder:
+        replay = Replay(Path(folder), company, options.max_rows)
+        for number in range(1, WEEKS + 1):
+            weeks.append(week := replay.play(number, (number - 1) % options.retrain_every == 0))
+            print(
+                f"{number:4} {week.promoted!s:>8} {week.decayed!s:>7} {week.predicted:9.2%} "
+                f"{week.true:6.2%} {week.auc:6.3f} {week.frozen_auc:7.3f}",
+                flush=True,
+            )
+    results = list(checks(weeks))
+    for passed, finding in results:
+        print("ok  " if passed else "FAIL", finding)
+    print(f"{time.process_time():.0f} s of CPU")
+    sys.exit(not all(passed for passed, _ in results))
+
+
+if __name__ == "__main__":
+    main()
