@@ -60,4 +60,5 @@ def readable(edge: float) -> float:
 
 
 def spell(number: float) -> str:
-    return f"{number + 0.0:,}".removesuffix(".0")
+    # Years take no comma, and adding zero turns -0.0 into 0.0.
+    return format(number + 0.0, "," if abs(number) >= 10_000 else "").removesuffix(".0")

@@ -106,7 +106,8 @@ class Categories(BaseModel):
     def encode(self, column: pa.ChunkedArray) -> Tokens:
         values = column.combine_chunks()
         entries = values.dictionary.to_pylist()
-        lookup = [self.token_of.get(cached_fold(entry), RARE) for entry in entries]
+        known = self.token_of
+        lookup = [BLANK if text is None else known.get(cached_fold(text), RARE) for text in entries]
         indices = values.indices.fill_null(len(entries)) if values.null_count else values.indices
         tokens: Tokens = np.array([*lookup, BLANK], dtype=np.int32).take(indices.to_numpy())
         return tokens

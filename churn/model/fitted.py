@@ -27,6 +27,8 @@ ONNX_FILE = "network.onnx"
 # Encoding is cheapest on many rows at once, and the network on few enough to stay in cache.
 CELLS_ENCODED_AT_ONCE = 2_000_000
 ROWS_SCORED_AT_ONCE = 1024
+# Single precision would round a very sure score to a certainty.
+LEAST_PROBABILITY = 1e-6
 
 History = dict[str, list[float]]
 
@@ -98,7 +100,7 @@ class Model:
         reasons = np.empty((features.num_rows, REASONS), dtype=np.int32)
         outputs = ["probability", "leaders", "leading_contributions"]
         for rows, tokens, (scored, leaders, contributions) in self._run(features, outputs):
-            probability[rows] = scored
+            probability[rows] = scored.clip(LEAST_PROBABILITY, 1 - LEAST_PROBABILITY)
             reasons[rows] = self._reasons.codes(tokens, leaders, contributions)
         return probability, reasons
 

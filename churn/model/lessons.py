@@ -73,7 +73,7 @@ class Lessons:
     def _place_categories(
         self, own: Tokens, counts: NDArray[np.intp]
     ) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-        leavers = np.bincount(own, self.churned, len(counts))
+        leavers = np.bincount(own[self.churned], minlength=len(counts))
         weight = prior_weight(leavers, counts)
         lifts = smoothed_lifts(leavers, counts, weight)
         if len(counts) <= SMALL_CATEGORY:
@@ -84,7 +84,7 @@ class Lessons:
         for fold in range(FOLDS):
             others = self.folds != fold
             unseen[~others] = smoothed_lifts(
-                np.bincount(own[others], self.churned[others], len(counts)),
+                np.bincount(own[others & self.churned], minlength=len(counts)),
                 np.bincount(own[others], minlength=len(counts)),
                 weight,
             )[own[~others]]
@@ -105,7 +105,7 @@ def quantiles(
     return shares
 
 
-def prior_weight(leavers: NDArray[np.float64], counts: NDArray[np.intp]) -> float:
+def prior_weight(leavers: NDArray[np.intp], counts: NDArray[np.intp]) -> float:
     """Estimate how many rows a category needs before its own rate beats the overall one."""
     rate = leavers.sum() / counts.sum()
     seen = counts > 0
@@ -114,7 +114,7 @@ def prior_weight(leavers: NDArray[np.float64], counts: NDArray[np.intp]) -> floa
 
 
 def smoothed_lifts(
-    leavers: NDArray[np.float64], counts: NDArray[np.intp], weight: float
+    leavers: NDArray[np.intp], counts: NDArray[np.intp], weight: float
 ) -> NDArray[np.float64]:
     rate = leavers.sum() / max(counts.sum(), 1)
     lifts: NDArray[np.float64] = (leavers - rate * counts) / (counts + weight)

@@ -22,8 +22,9 @@ from churn.model.lessons import SMALL_CATEGORY, Floats, Lessons, Rows
 BATCH_SIZE = 256
 FEWEST_STEPS_IN_EPOCH = 40
 MOST_EPOCHS = 40
+MOST_CELLS_SEEN = 250_000_000
 PATIENCE = 4
-DROPOUT = 0.1
+DROPOUT = 0.2
 
 
 @dataclass(frozen=True)
@@ -120,14 +121,16 @@ class NeuralTeacher:
                 len(rows)
             )
 
-        optimizer = keras.optimizers.Adam(design.learning_rate, use_ema=True, ema_momentum=0.98)
+        # What is judged and kept is an average of the weights over about three passes.
+        momentum = 1 - 1 / float(np.clip(3 * len(rows) / BATCH_SIZE, 50, 1000))
+        optimizer = keras.optimizers.Adam(design.learning_rate, use_ema=True, ema_momentum=momentum)
         run_epoch = compile_epoch(network, optimizer, loss)
         self._forward = compile_forward(network.call)
         self.history = empty_history()
         judged = lessons.judged
         best_epoch, best_weights = 0, network.get_weights()
         passes = max(1, round(FEWEST_STEPS_IN_EPOCH * BATCH_SIZE / len(rows)))
-        for epoch in range(MOST_EPOCHS):
+        for epoch in range(min(MOST_EPOCHS, MOST_CELLS_SEEN // rows.tokens.size)):
             for _ in range(min(passes, 5)):
                 noisy = rows.swapped(design.swap_share, random)
                 mask = random.integers(masks.shape[1], size=len(rows), dtype=np.int32)

@@ -60,7 +60,8 @@ class PlainInputs(BaseModel):
                 inputs.ordinals.append(Ordinal(feature=index, tokens=seen.tolist(), **scale))
                 continue
             common = np.sort(seen[np.argsort(-counts, kind="stable")[:MOST_ONE_HOT_COLUMNS]])
-            if settings.encoding == "drop-first" and len(common) > 1:
+            # Of two values, either one says everything.
+            if len(common) == 2 or (len(common) > 2 and settings.encoding == "drop-first"):
                 common = common[1:]
             inputs.one_hots.append(OneHot(feature=index, tokens=common.tolist()))
         return inputs
@@ -100,4 +101,4 @@ def learn_scale(values: NDArray[np.float64], settings: ModelSettings) -> dict[st
 def apply_scale(values: NDArray[np.float64], scale: ScaledNumber) -> NDArray[np.float32]:
     reach = LARGEST_INPUT * scale.unit
     shifted = np.where(np.isnan(values), scale.mean, values) - scale.origin
-    return (shifted.clip(-reach, reach) / scale.unit).astype(np.float32)
+    return np.asarray(shifted.clip(-reach, reach) / scale.unit, dtype=np.float32)

@@ -1,7 +1,6 @@
 """A blend of models too slow to serve, weighted by how they do on rows that they left out."""
 
 from collections.abc import Callable
-from functools import partial
 from typing import Protocol
 
 import numpy as np
@@ -12,7 +11,7 @@ from scipy.special import expit
 from churn.model.epochs import log_loss
 from churn.model.lessons import Floats, Lessons, Rows
 from churn.model.neural_teachers import ADDITIVE, DEEP, NeuralTeacher
-from churn.model.tree_teachers import BUSHY, SHALLOW, TreeTeacher, boost, grow_forest
+from churn.model.tree_teachers import TreeTeacher, boost_bushy, boost_shallow, grow_forest
 
 # On more cells than this a forest takes as long as all the others together, and adds little.
 MOST_CELLS_FOR_FOREST = 1_000_000
@@ -34,12 +33,9 @@ class Blend:
         deep = NeuralTeacher(lessons, DEEP, random)
         self.history = deep.history
         self.teachers: list[Teacher] = [deep, NeuralTeacher(lessons, ADDITIVE, random)]
-        growers = {
-            "shallow boosted trees": partial(boost, design=SHALLOW),
-            "bushy boosted trees": partial(boost, design=BUSHY),
-        }
+        growers = {"shallow boosted trees": boost_shallow, "bushy boosted trees": boost_bushy}
         if lessons.rows.tokens.size <= MOST_CELLS_FOR_FOREST:
-            growers["a forest"] = partial(grow_forest)
+            growers["a forest"] = grow_forest
         for name, grow in growers.items():
             progress(f"Training the teachers: {name}")
             self.teachers.append(TreeTeacher(lessons, grow, random))

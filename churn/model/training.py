@@ -86,7 +86,7 @@ def refuse_unlearnable(examples: Examples) -> None:
     stayers = len(np.unique(examples.customers[~examples.churned]))
     if min(leavers, stayers) < 2 or max(leavers, stayers) < FOLDS:
         raise ChurnError(
-            f"Too few outcomes to learn from: {leavers:,} customers left and {stayers:,} stayed.",
+            f"Too few outcomes to learn from: {leavers:,} left and {stayers:,} stayed.",
             "Train on a file with more customers of both kinds.",
         )
 
