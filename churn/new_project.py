@@ -27,6 +27,11 @@ _COMMENTS = {
         "The columns of the churn events, how far ahead a score looks, and how many days late\n"
         "an event may arrive."
     ),
+    "retention": (
+        'capacity is the calls a day. Add value = "COLUMN" to order them by value at risk, and\n'
+        'carry = ["COLUMN"] to show columns beside the scores. With churn events, control_share\n'
+        "of those selected are not called, and the verdict counts the first enrolment_days."
+    ),
     "columns": (
         'type is "number", "category" or "date". Add caption = "..." to name a column in the\n'
         'reasons, aliases = ["..."] when it is renamed, and keep = true to use a left-out one.'

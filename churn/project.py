@@ -9,7 +9,7 @@ from pydantic import SecretStr
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from churn.database.connection import Database
-from churn.database.opening import prepare
+from churn.database.opening import in_schema, prepare
 from churn.settings import SETTINGS_FILE, read_settings
 
 DEFAULT_DATABASE = "sqlite:///churn.db"
@@ -25,6 +25,8 @@ class Project:
     def __init__(self, folder: Path | str) -> None:
         self.folder = Path(folder).resolve()
         self.settings = read_settings(self.folder / SETTINGS_FILE)
+        self.erased = self.folder / "erased.json"
+        self.exports = self.folder / "exports"
         self.models = self.folder / "models"
         self.outcomes = self.folder / "outcomes"
         self.reports = self.folder / "reports"
@@ -37,6 +39,8 @@ class Project:
         settings = self.settings
         url = Environment().database_url.get_secret_value()
         database = Database(DEFAULT_DATABASE if settings.database.sqlite_only else url, self.folder)
+        if settings.database.schema_name:
+            database = in_schema(database, settings.database.schema_name, self.folder)
         prepare(database, settings.project_id, settings.schedule.stale_after_hours)
         return database
 

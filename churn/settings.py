@@ -11,6 +11,7 @@ from pydantic import Field, ValidationError, field_validator, model_validator
 from churn.errors import ChurnError
 from churn.extracts.contract import Contract
 from churn.extracts.sources import SqlSource
+from churn.extracts.text import quoted
 from churn.model.settings import ModelSettings
 from churn.operations.settings import AlertSettings, HistorySettings, ServeSettings
 from churn.outcomes.settings import OutcomeSettings
@@ -54,6 +55,8 @@ class Schedule(Section):
 class DatabaseSettings(Section):
     # For a trial project, which must not write wherever CHURN_DATABASE_URL points.
     sqlite_only: bool = False
+    # On PostgreSQL, where the views and tables go. It is created if need be.
+    schema_name: str | None = Field(None, alias="schema", pattern=r"^[a-z_][a-z0-9_]{0,62}$")
 
 
 class Settings(Section):
@@ -80,6 +83,16 @@ class Settings(Section):
     def _events_come_with_their_columns(self) -> Self:
         if (self.sources.events is None) != (self.outcomes is None):
             raise ValueError("events under [sources] and the [outcomes] table need each other")
+        return self
+
+    @model_validator(mode="after")
+    def _retention_names_columns(self) -> Self:
+        columns, value = self.contract.columns, self.retention.value
+        if value is not None and (value not in columns or columns[value].type != "number"):
+            raise ValueError(f'retention.value: {quoted(value)} is no "number" under [columns]')
+        for name in self.retention.carry:
+            if name not in columns:
+                raise ValueError(f"retention.carry: {quoted(name)} is not under [columns]")
         return self
 
 

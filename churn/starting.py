@@ -18,6 +18,7 @@ from churn.outcomes.history import History
 from churn.outcomes.importing import PastExtracts, import_history, imported_snapshots
 from churn.outcomes.settings import OutcomeSettings
 from churn.progress import say
+from churn.retention.settings import RetentionSettings
 
 Tables = dict[str, dict[str, Any]]
 
@@ -66,6 +67,15 @@ def start_project(folder: Path, request: Request, more: Tables | None = None) ->
         decided.append(
             f"Churn events: {outcomes.id} left on {outcomes.date}. The question is who leaves "
             f"within {outcomes.horizon_days} days."
+        )
+    retention = RetentionSettings()
+    tables["retention"] = retention.model_dump(include={"capacity", "cool_down_days"})
+    if outcomes:
+        experiment = {"campaign", "control_share", "enrolment_days"}
+        tables["retention"] |= retention.model_dump(include=experiment)
+        decided.append(
+            f"A control group: {retention.control_share:.0%} of the customers selected for a call "
+            "are held back, to measure whether calling works. See [retention] in churn.toml."
         )
     for name, table in (more or {}).items():
         tables[name] = tables.get(name, {}) | table

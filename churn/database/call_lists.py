@@ -3,12 +3,15 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
-from typing import Any
+from typing import Any, TypeAlias
 
 import sqlalchemy as sa
 
 from churn.database.connection import Database
 from churn.database.schema import call_lists, campaigns, contacts, enrolments, opt_outs, selections
+
+# For callers that pass a transaction along and write no SQL.
+Connection: TypeAlias = sa.Connection
 
 
 @dataclass(frozen=True)
@@ -53,20 +56,30 @@ def needed_from(database: Database) -> date | None:
         return connection.scalar(query)
 
 
-def opted_out(connection: sa.Connection) -> set[str]:
-    return set(connection.scalars(sa.select(opt_outs.c.customer_id)))
+def opted_out(database: Database, ids: Sequence[str]) -> set[str]:
+    id = opt_outs.c.customer_id
+    with database.reading() as connection:
+        return set(connection.scalars(sa.select(id).where(id.in_(ids))))
 
 
-def contacted(connection: sa.Connection, first: date, before: date = date.max) -> set[str]:
-    at = contacts.c.contacted_at
-    query = sa.select(contacts.c.customer_id).where(at >= _day(first), at < _day(before))
-    return set(connection.scalars(query))
+def cooling_down(database: Database, ids: Sequence[str], first: date) -> set[str]:
+    id = contacts.c.customer_id
+    query = sa.select(id).where(id.in_(ids), contacts.c.contacted_at >= _day(first))
+    with database.reading() as connection:
+        return set(connection.scalars(query))
 
 
-def calls_made(connection: sa.Connection, as_of: date) -> int:
+def has_contacts(database: Database, first: date, last: date) -> bool:
+    during = contacts.c.contacted_at.between(_day(first), _day(last))
+    with database.reading() as connection:
+        return bool(connection.scalar(sa.select(sa.exists().where(during))))
+
+
+def calls_made(database: Database, as_of: date) -> int:
     """Return how much of a date's capacity its earlier lists have used up."""
     query = _count_listed().where(call_lists.c.as_of_date == as_of, _contacted_from(as_of))
-    return int(connection.execute(query).scalar_one())
+    with database.reading() as connection:
+        return int(connection.execute(query).scalar_one())
 
 
 def issue(
@@ -86,9 +99,7 @@ def issue(
         connection.execute(sa.insert(enrolments), [{**row, **when} for row in enrolled])
 
 
-def first_selections(
-    connection: sa.Connection, first: date, last: date
-) -> dict[str, tuple[date, bool]]:
+def first_selections(database: Database, first: date, last: date) -> dict[str, tuple[date, bool]]:
     """Return when a campaign first reached each customer in a period, and whether as a control."""
     query = (
         sa.select(selections.c.customer_id, call_lists.c.as_of_date, selections.c.priority)
@@ -96,7 +107,8 @@ def first_selections(
         .where(call_lists.c.as_of_date.between(first, last), call_lists.c.campaign_id.is_not(None))
         .order_by(call_lists.c.run_id.desc())
     )
-    return {id: (day, priority is None) for id, day, priority in connection.execute(query)}
+    with database.reading() as connection:
+        return {id: (day, priority is None) for id, day, priority in connection.execute(query)}
 
 
 def _count_listed() -> sa.Select[int]:

@@ -17,6 +17,11 @@ def riskiest(database: Database) -> list[dict[str, Any]]:
         return [dict(row) for row in connection.execute(sa.text(RISKIEST)).mappings()]
 
 
+def are_stale(database: Database) -> bool:
+    with database.reading() as connection:
+        return bool(connection.scalar(sa.text("SELECT is_stale FROM churn_status")))
+
+
 def score_history(database: Database, customer_id: str) -> list[tuple[date, float, int, str]]:
     query = sa.text(
         "SELECT as_of_date, churn_probability, risk_rank, model_version FROM churn_score_history"

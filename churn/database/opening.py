@@ -37,6 +37,25 @@ def prepare(database: Database, project_id: str, stale_after_hours: float) -> No
         connection.execute((sa.update if stored else sa.insert)(schema.project).values(wanted))
 
 
+def in_schema(database: Database, name: str, folder: Path) -> Database:
+    """Return the same PostgreSQL database with every table in this schema, which it creates."""
+    if database.is_sqlite:
+        return database
+    options = [*database.url.normalized_query.get("options", ()), f'-csearch_path="{name}"']
+    url = database.url.update_query_dict({"options": " ".join(options)})
+    inside = Database(url.render_as_string(hide_password=False), folder)
+    with inside.writing() as connection:
+        # Asking first, since even IF NOT EXISTS needs the right to create schemas.
+        if not sa.inspect(connection).has_schema(name):
+            connection.execute(sa.schema.CreateSchema(name, if_not_exists=True))
+    return inside
+
+
+def is_ours(database: Database) -> bool:
+    with database.reading() as connection:
+        return sa.inspect(connection).has_table(REVISION_TABLE)
+
+
 def _owner(connection: sa.Connection, database: Database, project_id: str) -> dict[str, object]:
     stored = dict(connection.execute(sa.select(schema.project)).mappings().first() or {})
     if stored and stored["project_id"] != project_id:

@@ -6,6 +6,8 @@ import sqlalchemy as sa
 
 metadata = sa.MetaData()
 
+_NOW = sa.text("CURRENT_TIMESTAMP")
+
 project = sa.Table(
     "_churn_project",
     metadata,
@@ -140,9 +142,7 @@ contacts = sa.Table(
     "churn_contacts",
     metadata,
     sa.Column("customer_id", sa.Text, nullable=False),
-    sa.Column(
-        "contacted_at", sa.DateTime(timezone=True), nullable=False, server_default=sa.func.now()
-    ),
+    sa.Column("contacted_at", sa.DateTime(timezone=True), nullable=False, server_default=_NOW),
     sa.Column("contacted_by", sa.Text),
     sa.Column("channel", sa.Text),
     sa.Column("note", sa.Text),
@@ -154,9 +154,7 @@ opt_outs = sa.Table(
     "churn_opt_outs",
     metadata,
     sa.Column("customer_id", sa.Text, nullable=False),
-    sa.Column(
-        "opted_out_at", sa.DateTime(timezone=True), nullable=False, server_default=sa.func.now()
-    ),
+    sa.Column("opted_out_at", sa.DateTime(timezone=True), nullable=False, server_default=_NOW),
     sa.Column("note", sa.Text),
     sa.Index("_churn_opt_outs_by_customer", "customer_id"),
 )
@@ -207,8 +205,8 @@ selections = sa.Table(
 enrolments = sa.Table(
     "_churn_enrolments",
     metadata,
-    sa.Column("campaign_id", sa.Integer, primary_key=True),
     sa.Column("customer_id", sa.Text, primary_key=True),
+    sa.Column("campaign_id", sa.Integer, primary_key=True),
     sa.Column("run_id", sa.Integer, nullable=False),
     sa.Column("enrolled_on", sa.Date, nullable=False),
     sa.Column("is_control", sa.Boolean, nullable=False),

@@ -1,11 +1,20 @@
-"""The views that retention teams query. Publishing changes their rows, never their definitions."""
+"""The views that retention teams query. Only a newly carried column changes their definitions."""
 
 import hashlib
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
 
 import sqlalchemy as sa
 
+from churn.database import descriptions, retention_views, schema
+from churn.database.carried import Carried, carried_columns
 from churn.database.connection import Database
 from churn.database.scores import score_tables
+from churn.errors import PassingError
+
+ATTEMPTS = 10
+PAUSE_SECONDS = 0.4
 
 # A later run of a date supersedes the earlier ones, which stay as rollback targets.
 _PUBLISHED = """
@@ -19,24 +28,43 @@ _PUBLISHED = """
 
 _LIVE_RUN = """
     SELECT r.run_id, r.as_of_date, r.as_of_epoch, r.model_version, r.horizon_days, r.rows_read,
-        r.rows_scored, r.finished_at
+        r.rows_scored, r.finished_at, r.rows_scored + r.rows_erased AS rows_ranked
     FROM _churn_runs r
     WHERE r.status = 'published' AND r.kind = 'score' AND {rows_are_visible}
     ORDER BY r.as_of_date DESC, r.run_id DESC LIMIT 1
 """
 
+_PREVIOUS_RUN = """
+    SELECT r.run_id, r.as_of_date, r.model_version
+    FROM _churn_runs r
+    WHERE r.status = 'published' AND r.kind = 'score'
+        AND r.as_of_date < (SELECT as_of_date FROM _churn_live_run)
+    ORDER BY r.as_of_date DESC, r.run_id DESC LIMIT 1
+"""
+
+# Bands are shares of the customers, so they mean the same at 1% churn as at 30%.
+_BAND = """CASE WHEN s.risk_rank - 1 < r.rows_ranked / 10.0 THEN 'high'
+    WHEN s.risk_rank - 1 < r.rows_ranked * 3 / 10.0 THEN 'medium' ELSE 'low' END"""
+
+_REASONS = "\n".join(
+    f"LEFT JOIN _churn_reasons r{n} ON r{n}.run_id = r.run_id AND r{n}.code = s.reason_{n}"
+    for n in (1, 2, 3)
+)
+
 _SCORES = """
-    SELECT s.customer_id, r.as_of_date, s.churn_probability, s.risk_rank,
-        CASE WHEN s.risk_rank - 1 < r.rows_scored / 10.0 THEN 'high'
-            WHEN s.risk_rank - 1 < r.rows_scored * 3 / 10.0 THEN 'medium'
-            ELSE 'low' END AS risk_band,
+    SELECT s.customer_id, r.as_of_date, s.churn_probability, s.risk_rank, {band} AS risk_band,
         r1.reason AS reason_1, r2.reason AS reason_2, r3.reason AS reason_3,
-        r.model_version, r.run_id, r.horizon_days
+        r.model_version, r.run_id, r.horizon_days,
+        100 - 100 * CAST(s.risk_rank - 1 AS double precision) / r.rows_ranked AS risk_percentile,
+        (SELECT as_of_date FROM _churn_previous_run) AS previous_as_of_date,
+        p.churn_probability AS previous_probability,
+        s.churn_probability - p.churn_probability AS probability_change,
+        r.model_version <> (SELECT model_version FROM _churn_previous_run) AS model_changed,
+        s.customer_value, s.churn_probability * s.customer_value AS value_at_risk {carried}
     FROM _churn_live_rows s
     CROSS JOIN _churn_live_run r
-    LEFT JOIN _churn_reasons r1 ON r1.run_id = r.run_id AND r1.code = s.reason_1
-    LEFT JOIN _churn_reasons r2 ON r2.run_id = r.run_id AND r2.code = s.reason_2
-    LEFT JOIN _churn_reasons r3 ON r3.run_id = r.run_id AND r3.code = s.reason_3
+    LEFT JOIN _churn_previous_rows p ON p.customer_id = s.customer_id
+    {reasons}
 """
 
 _HISTORY = """
@@ -65,7 +93,7 @@ _PERFORMANCE = """
 # Staleness is worked out when asked, because a dead job can't set a flag.
 _STATUS = """
     SELECT r.as_of_date, coalesce(r.rows_scored, 0) AS rows_scored, r.model_version,
-        r.run_id IS NULL OR {epoch_now} - r.as_of_epoch > p.stale_after_hours * 3600 AS is_stale,
+        r.run_id IS NULL OR {is_stale} AS is_stale,
         f.failure AS last_failure, f.finished_at AS last_failure_at,
         coalesce(r.rows_read - r.rows_scored, 0) AS rows_unscored,
         r.finished_at AS published_at, r.run_id
@@ -81,29 +109,64 @@ _STATUS = """
 """
 
 
-def definitions(database: Database) -> dict[str, str]:
+def definitions(database: Database, carried: Sequence[Carried] = ()) -> dict[str, str]:
     """Return each view's query, the ones that others build on first."""
     tables = score_tables(database)
     epoch_now = "strftime('%s')" if database.is_sqlite else "date_part('epoch', clock_timestamp())"
+    parts = {
+        "band": _BAND,
+        "reasons": _REASONS,
+        "is_stale": f"{epoch_now} - r.as_of_epoch > p.stale_after_hours * 3600",
+        # Last, because PostgreSQL can only add a view's columns at the end.
+        "carried": "".join(f", s.{each.stored_as} AS {each.quoted}" for each in carried),
+        "listed_row": tables.listed_row,
+    }
+    texts = {each.name: f"s.{each.stored_as}" for each in carried if each.kind == "text"}
     return {
         "_churn_published": _PUBLISHED,
         "_churn_live_run": _LIVE_RUN.format(rows_are_visible=tables.rows_are_visible),
+        "_churn_previous_run": _PREVIOUS_RUN,
         **tables.fixed_views,
-        "churn_scores": _SCORES,
+        "churn_scores": _SCORES.format(**parts),
+        "churn_call_list": retention_views.CALL_LIST.format(**parts),
+        "churn_segments": retention_views.segments({"risk_band": _BAND, **texts}),
+        "churn_campaign_effect": retention_views.CAMPAIGN_EFFECT,
         "churn_score_history": _HISTORY,
         "churn_unscored": _UNSCORED,
         "churn_drift": _DRIFT,
         "churn_model_performance": _PERFORMANCE,
-        "churn_status": _STATUS.format(epoch_now=epoch_now),
+        "churn_status": _STATUS.format(**parts),
     }
 
 
 def digest(database: Database) -> str:
-    return hashlib.sha256(repr(definitions(database)).encode()).hexdigest()
+    return hashlib.sha256(repr([definitions(database), descriptions.source()]).encode()).hexdigest()
 
 
 def create(connection: sa.Connection, database: Database) -> None:
     tables = score_tables(database)
-    for name, query in definitions(database).items():
+    for name, query in definitions(database, carried_columns(connection)).items():
         tables.replace_view(connection, name, query)
     tables.follow_runs(connection)
+    if not database.is_sqlite:
+        descriptions.write_comments(connection)
+
+
+def carry(database: Database, kinds: Mapping[str, str]) -> dict[str, Carried]:
+    """Add the columns that the views lack. Any that a reader is in the way of are left out."""
+    for _ in range(ATTEMPTS):
+        with database.reading() as connection:
+            known = {each.name.lower(): each for each in carried_columns(connection)}
+        missing = [name for name in kinds if name.lower() not in known]
+        if not missing:
+            break
+        try:
+            with database.writing() as connection:
+                for slot, name in enumerate(missing, len(known) + 1):
+                    column = Carried(slot, name, kinds[name])
+                    score_tables(database).add_column(connection, column)
+                    connection.execute(sa.insert(schema.carried).values(asdict(column)))
+                create(connection, database)
+        except PassingError:
+            time.sleep(PAUSE_SECONDS)
+    return {name: known[name.lower()] for name in kinds if name.lower() in known}

@@ -1,14 +1,18 @@
 """A project's past: the snapshots that it keeps, and its churn events."""
 
 from datetime import date
+from functools import cache
 from pathlib import Path
 
 from churn.database import runs
 from churn.jobs.arrivals import resolve
-from churn.outcomes.history import History, open_history
+from churn.outcomes.history import History, Keep, open_history
+from churn.outcomes.ids import Erased
 from churn.outcomes.importing import PastExtracts, import_history, imported_snapshots
 from churn.progress import say
 from churn.project import Project
+from churn.retention.erasure import erased_customers
+from churn.retention.stand_ins import StandIns
 
 
 def snapshots_of(project: Project) -> dict[date, Path]:
@@ -28,6 +32,7 @@ def import_extracts(project: Project, file: Path, date_column: str | None) -> di
         project.today(),
         extra=project.settings.kept_columns,
         progress=say,
+        erased=_erased(project),
     )
 
 
@@ -37,6 +42,16 @@ def history_of(project: Project, today: date | None = None) -> History | None:
     if settings.outcomes is None:
         return None
     events = resolve(project, settings.sources.events, "events")
+    snapshots, today = snapshots_of(project), today or project.today()
     return open_history(
-        events, settings.outcomes, snapshots_of(project), today or project.today(), project.outcomes
+        events, settings.outcomes, snapshots, today, project.outcomes, _erased(project)
     )
+
+
+def as_if_uncalled(project: Project, history: History) -> Keep:
+    return StandIns(project.database, history, project.settings.retention.cool_down_days)
+
+
+def _erased(project: Project) -> Erased:
+    register = cache(lambda: erased_customers(project))
+    return lambda ids: register().among(ids)

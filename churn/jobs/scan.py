@@ -4,20 +4,22 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol, TypeVar
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from churn.extracts.contract import CHURNED, Contract
 from churn.extracts.hashing import hash_columns, hash_rows
 from churn.extracts.reader import read_batches
 from churn.jobs.arrivals import Extract
 from churn.jobs.content import Content, add_content, content_of
-from churn.outcomes.snapshots import SnapshotWriter
+from churn.outcomes.snapshots import SnapshotWriter, without_rows
 from churn.progress import Say
-from churn.validation.accounts import LEFT, UNLABELLED, ledger_of
+from churn.retention.register import Register
+from churn.validation.accounts import ERASED, LEFT, UNLABELLED, ledger_of
 from churn.validation.profile import Profile, add_profiles
 from churn.validation.suite import Suite
 from churn.validation.tallies import Tally, tally_rows
@@ -45,6 +47,7 @@ class Reading:
     suite: Suite
     for_training: bool
     extra: Sequence[str] = ()
+    erased: Register = field(default_factory=Register, repr=False)
 
 
 @dataclass(frozen=True)
@@ -95,14 +98,20 @@ def scan_extract(reading: Reading, folder: Path, scorer: Scorer | None, say: Say
 def _examine(rows: pa.Table, reading: Reading, scorer: Scorer | None) -> _Batch:
     hashes = hash_columns(rows)
     excuses = scorer.excuses(rows) if scorer else _excuses(rows, reading)
+    id, kept = reading.contract.id, rows
+    if id in hashes and (erased := reading.erased.among(rows[id], hashes[id])).any():
+        excuses[ERASED] = pa.array(erased)
+        kept = without_rows(rows, erased)
+        rows = rows.set_column(rows.column_names.index(id), id, pc.if_else(erased, None, rows[id]))
     ledger = ledger_of(rows, reading.contract, hash_rows(hashes), excuses)
     profile: Profile = {}
     if scorer:
         scores, profile = scorer.score(rows, ledger["reason"].is_null())
         for name, column in scores.items():
             ledger = ledger.append_column(name, column)
-    content = content_of(hashes, reading.contract.id)
-    return _Batch(rows, ledger, tally_rows(rows, reading.suite), content, profile)
+    # Erased rows count here, so that the same delivery is still recognised after an erasure.
+    content = content_of(hashes, id)
+    return _Batch(kept, ledger, tally_rows(kept, reading.suite), content, profile)
 
 
 def _excuses(rows: pa.Table, reading: Reading) -> dict[str, pa.Array]:

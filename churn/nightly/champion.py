@@ -1,6 +1,7 @@
 """The champion at work on a night's batches."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from churn.extracts.contract import CHURNED, Contract
 from churn.extracts.features import select_features
 from churn.extracts.text import fold
 from churn.model.versions import Version, load_version
+from churn.nightly.carrying import carry_along
 from churn.outcomes.changes import ChangeFeatures, with_change_columns
 from churn.outcomes.history import Leavers
 from churn.outcomes.record import changes_of, record_of
@@ -50,33 +52,31 @@ class Champion:
         return self.version.model.reason_texts(self.contract.captions)
 
 
+@dataclass(frozen=True)
 class NightScorer:
-    def __init__(
-        self, champion: Champion, as_of: date, changes: ChangeFeatures, leavers: Leavers | None
-    ) -> None:
-        self._champion, self._as_of, self._changes, self._leavers = (
-            champion,
-            as_of,
-            changes,
-            leavers,
-        )
+    champion: Champion
+    as_of: date
+    changes: ChangeFeatures
+    leavers: Leavers | None
+    carried: Mapping[str, str]
 
     def excuses(self, rows: pa.Table) -> dict[str, pa.Array]:
         left = np.zeros(len(rows), np.bool_)
         if CHURNED in rows.column_names:
             left |= rows[CHURNED].fill_null(False).to_numpy()
-        if self._leavers:
-            left |= self._leavers.among(rows[self._champion.contract.id])
+        if self.leavers:
+            left |= self.leavers.among(rows[self.champion.contract.id])
         return {LEFT: pa.array(left)} if left.any() else {}
 
     def score(self, rows: pa.Table, eligible: pa.Array) -> tuple[Mapping[str, pa.Array], Profile]:
-        features = self._champion.features(rows, self._as_of)
-        features = self._changes.add_to(features, rows[self._champion.contract.id])
-        probability, codes = self._champion.version.model.score(features)
+        features = self.champion.features(rows, self.as_of)
+        features = self.changes.add_to(features, rows[self.champion.contract.id])
+        probability, codes = self.champion.version.model.score(features)
         scores = {"churn_probability": pa.array(probability)}
         for place, name in enumerate(REASON_COLUMNS):
             scores[name] = pa.array(codes[:, place], mask=codes[:, place] < 0)
-        return scores, self._champion.reference.measure(features.filter(eligible))
+        scores |= carry_along(rows, self.carried)
+        return scores, self.champion.reference.measure(features.filter(eligible))
 
 
 def find_champion(project: Project) -> Champion | None:

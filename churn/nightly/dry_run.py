@@ -9,6 +9,7 @@ from churn.nightly.champion import find_champion
 from churn.nightly.gate import approve, check_against_last_run
 from churn.nightly.night import score_night
 from churn.nightly.ranking import rank_scores
+from churn.retention.erasure import erased_customers
 from churn.validation.checks import Waiver
 from churn.validation.suite import load_suite
 
@@ -19,7 +20,8 @@ def check_for_scoring(run: Run, extract: Extract, waiver: Waiver) -> None:
         run.summary.notes.append("There is no model yet, so nothing was compared with training.")
         contract = run.project.settings.contract
         suite = load_suite(run.project.suite_file("scoring"), contract)
-        check_extract(run, Reading(extract, contract, suite, for_training=False), waiver)
+        reading = Reading(extract, contract, suite, False, erased=erased_customers(run.project))
+        check_extract(run, reading, waiver)
         return
     night = score_night(run, extract, champion, history_of(run.project))
     ranking = rank_scores(night.scan.ledger, run.run_id)

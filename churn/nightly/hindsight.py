@@ -1,13 +1,15 @@
 """Joins the scores that were really published to their outcomes, once those are known."""
 
-from dataclasses import asdict, replace
+from dataclasses import asdict
 
 from churn.database import performance, runs
 from churn.database.connection import Database
 from churn.database.scores import score_tables
+from churn.jobs.past import as_if_uncalled
 from churn.jobs.run import Run
 from churn.outcomes.decay import Decay, judge_decay
 from churn.outcomes.history import History
+from churn.retention.effect import judge_campaigns
 
 
 def judge_mature_runs(run: Run, history: History) -> None:
@@ -22,7 +24,7 @@ def judge_mature_runs(run: Run, history: History) -> None:
         knew = published.learned_through is not None and published.learned_through > as_of
         if published.run_id in done or knew:
             continue
-        then = _with_horizon(history, horizon)
+        then = history.with_horizon(horizon)
         if then.maturity.is_mature(as_of):
             # Late, because it imports scikit-learn.
             from churn.outcomes.performance import realised_performance
@@ -35,6 +37,7 @@ def judge_mature_runs(run: Run, history: History) -> None:
                 as_of,
                 scores["customer_id"],
                 scores["churn_probability"].to_numpy(),
+                as_if_uncalled(project, then),
             )
             performance.record_performance(database, published, [asdict(row) for row in rows])
     series = performance.overall_performance(database)
@@ -46,18 +49,14 @@ def judge_mature_runs(run: Run, history: History) -> None:
         for row in series[-_DATES_SHOWN:]
     ]
     run.summary.notes.append(decay_of(database).summary)
+    enrolment_days = project.settings.retention.enrolment_days
+    run.summary.notes += judge_campaigns(database, history, enrolment_days)
 
 
 def decay_of(database: Database) -> Decay:
     from churn.outcomes.performance import Performance
 
     return judge_decay(Performance(**row) for row in performance.overall_performance(database))
-
-
-def _with_horizon(history: History, days: int) -> History:
-    if days == history.settings.horizon_days:
-        return history
-    return replace(history, settings=history.settings.model_copy(update={"horizon_days": days}))
 
 
 _SHOWN = ("predicted_rate", "actual_rate", "auc", "top_decile_lift", "brier_score")

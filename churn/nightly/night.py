@@ -3,16 +3,19 @@
 import hashlib
 import json
 from dataclasses import dataclass, replace
-from datetime import date
+from datetime import date, timedelta
 
 from churn.database import runs
+from churn.errors import ChurnError
 from churn.jobs.arrivals import Extract
 from churn.jobs.content import same_delivery, same_rows
 from churn.jobs.past import snapshots_of
 from churn.jobs.run import Run
 from churn.jobs.scan import Reading, Scan, scan_extract
+from churn.nightly.carrying import columns_to_carry
 from churn.nightly.champion import CONTENT_FILE, Champion, NightScorer
-from churn.outcomes.history import History
+from churn.outcomes.history import History, Leavers
+from churn.retention.erasure import erased_customers, finish_erasure
 from churn.validation.checks import Waiver
 from churn.validation.suite import load_suite
 
@@ -29,16 +32,24 @@ class Night:
     scan: Scan
     # Of every setting that shapes what is published, or whether it may be.
     settings_digest: str
+    # Who had left by the day on which the call list is worked, if that is after the as-of date.
+    gone: Leavers | None = None
 
 
 def score_night(run: Run, extract: Extract, champion: Champion, history: History | None) -> Night:
     assert extract.as_of is not None
     suite = load_suite(run.project.suite_file("scoring"), champion.contract)
-    reading = Reading(extract, champion.contract, suite, False, run.project.settings.kept_columns)
+    settings, erased = run.project.settings, erased_customers(run.project)
+    if erased.unfinished and run.kind != "validate":
+        _finish_erasure(run)
+    # The history shows no carried columns, and older snapshots may lack them.
+    carried = {} if run.kind == "backfill" else columns_to_carry(settings.retention)
+    extra = [*settings.kept_columns, *carried.values()]
+    reading = Reading(extract, champion.contract, suite, False, extra, erased)
     run.say(f"Scoring {extract} as of {extract.as_of} with model {champion.version.name}")
     changes = champion.changes(snapshots_of(run.project), extract.as_of)
     leavers = history.already_left(extract.as_of) if history else None
-    scorer = NightScorer(champion, extract.as_of, changes, leavers)
+    scorer = NightScorer(champion, extract.as_of, changes, leavers, carried)
     scan = scan_extract(reading, run.folder, scorer, run.say)
     run.summary.notes += [*changes.notes, *(history.notes if history else ())]
     run.summary.facts |= {
@@ -46,9 +57,24 @@ def score_night(run: Run, extract: Extract, champion: Champion, history: History
         "As-of date": str(extract.as_of),
         "Model": champion.version.name,
     }
-    settings = [champion.contract, run.project.settings.gate, *suite.expectations]
-    digest = hashlib.sha256("".join(each.model_dump_json() for each in settings).encode())
-    return Night(extract.as_of, champion, scan, digest.hexdigest())
+    shaping = [champion.contract, settings.gate, *suite.expectations]
+    texts = [each.model_dump_json() for each in shaping]
+    if run.kind != "backfill":
+        texts += [settings.retention.model_dump_json(), str(settings.outcomes is None)]
+    digest = hashlib.sha256("".join(texts).encode()).hexdigest()
+    lag = timedelta(settings.sources.as_of_lag_days)
+    gone = history.already_left(extract.as_of + lag) if history and lag else None
+    return Night(extract.as_of, champion, scan, digest, gone)
+
+
+def _finish_erasure(run: Run) -> None:
+    """Tonight's scores leave those customers out either way, so a failure doesn't stop them."""
+    try:
+        finish_erasure(run.project, run.say, run.folder)
+    except ChurnError as error:
+        run.summary.notes.append(f"An earlier erasure is still unfinished. {error}")
+    else:
+        run.summary.notes.append("Finished an erasure that had been interrupted.")
 
 
 def keep_if_news(run: Run, night: Night, history: History | None, waiver: Waiver) -> Night | None:

@@ -1,13 +1,16 @@
 """Loads a night's scores into the database, and makes them live."""
 
 from dataclasses import asdict
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from churn.database import publishing, runs
 from churn.jobs.run import Run
+from churn.nightly.carrying import into_slots
 from churn.nightly.gate import ApprovedRun
 from churn.nightly.night import UNCHANGED, Night
-from churn.nightly.ranking import Ranking, read_for_loading
+from churn.nightly.ranking import Ranking, read_for_loading, read_in_place
+from churn.retention.call_list import CallList, draw_up
+from churn.validation.accounts import LEFT
 
 
 def stage_scores(run: Run, night: Night, ranking: Ranking) -> None:
@@ -15,7 +18,7 @@ def stage_scores(run: Run, night: Night, ranking: Ranking) -> None:
     publishing.stage(
         run.project.database,
         run.run_id,
-        read_for_loading(ranking.scores),
+        into_slots(run, read_for_loading(ranking.scores)),
         read_for_loading(ranking.unscored),
         {code: texts[code] for code in ranking.reason_codes},
     )
@@ -47,16 +50,35 @@ def publish_scores(run: Run, approved: ApprovedRun) -> None:
         "score_counts": approved.ranking.score_counts,
     }
     accepted = {check.name for check in run.summary.checks if check.outcome == "accepted"}
+    calls = _call_list(run, approved)
     with database.writing() as connection:
         if not publishing.is_published(connection, run.run_id):
             publishing.publish(connection, database, run.run_id, facts, run.summary.drift)
+            if calls:
+                calls.issue(connection, run.run_id)
             for name in accepted | ({UNCHANGED} & set(waiver.checks)):
                 subject = f"{name} in run {run.run_id}"
                 runs.record_action(connection, "accept", subject, waiver.by, waiver.because)
     live = runs.live_run(database)
+    if calls:
+        run.summary.notes.append(calls.describe(accounts.set_aside.get(LEFT, 0)))
     run.summary.facts["Run"] = str(run.run_id)
     run.summary.outcome = f"Published {accounts.rows_used:,} scores as of {night.as_of}."
     if live and live.run_id != run.run_id:
         run.summary.outcome += f" They are in the history; those of {live.as_of_date} stay live."
     if unscored := accounts.rows_read - accounts.rows_used:
         run.summary.outcome += f" {unscored:,} other rows are listed in churn_unscored."
+
+
+def _call_list(run: Run, approved: ApprovedRun) -> CallList | None:
+    """Nobody would work the list of an old date, and enrolling from it would only add noise."""
+    project, night = run.project, approved.night
+    live = runs.live_run(project.database)
+    if run.kind != "score" or (live and live.as_of_date > night.as_of):
+        return None
+    age = datetime.now().timestamp() - project.start_of(night.as_of).timestamp()
+    if age > project.settings.schedule.stale_after_hours * 3600:
+        run.summary.notes.append("These scores are already stale, so there is no call list.")
+        return None
+    scores = read_in_place(approved.ranking.scores)
+    return draw_up(project.database, project.settings, night.as_of, scores, night.gone)

@@ -8,7 +8,9 @@ import pyarrow as pa
 import pyarrow.feather as feather
 from numpy.typing import NDArray
 
+from churn.nightly.carrying import CARRIED
 from churn.nightly.champion import REASON_COLUMNS
+from churn.retention.selection import VALUE
 from churn.validation.accounts import Accounts, settle
 
 BATCH_ROWS = 131_072
@@ -54,12 +56,15 @@ def rank_scores(ledger_file: Path, run_id: int) -> Ranking:
     ids = ids.take(order)
     probability = column("churn_probability").to_numpy()[order]
     reasons = {name: column(name).take(order) for name in REASON_COLUMNS}
+    with pa.ipc.open_file(ledger_file) as file:
+        names = [name for name in file.schema.names if name == VALUE or name.startswith(CARRIED)]
+    carried = {name: _compact(column(name)).take(order) for name in names}
     del order
     rank, ascending = _rank(probability)
     scores = {"customer_id": ids, "churn_probability": probability, "risk_rank": rank, **reasons}
     ranking = Ranking(
         accounts=accounts,
-        scores=_write(pa.table(scores), ledger_file.with_name("scores.arrow")),
+        scores=_write(pa.table(scores | carried), ledger_file.with_name("scores.arrow")),
         unscored=_write(unscored, ledger_file.with_name("unscored.arrow")),
         reason_codes=sorted({c for r in reasons.values() for c in r.unique().drop_null().tolist()}),
         score_counts=_counts(ascending, SCORE_EDGES),
@@ -76,6 +81,15 @@ def read_for_loading(path: Path) -> pa.RecordBatchReader:
     reader = pa.ipc.open_stream(pa.OSFile(str(path)))
     stored = {"churn_probability": pa.float64(), "customer_id": pa.string(), "reason": pa.string()}
     return reader.cast(pa.schema((f.name, stored.get(f.name, f.type)) for f in reader.schema))
+
+
+def read_in_place(path: Path) -> pa.Table:
+    """Only the pages that are touched take memory."""
+    return pa.ipc.open_stream(pa.memory_map(str(path))).read_all()
+
+
+def _compact(column: pa.Array) -> pa.Array:
+    return column.dictionary_encode() if column.type == pa.string() else column
 
 
 def _rank(probability: NDArray[np.float32]) -> tuple[NDArray[np.int32], NDArray[np.float32]]:

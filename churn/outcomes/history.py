@@ -2,25 +2,28 @@
 
 from collections.abc import Callable, Mapping
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date, timedelta
 from functools import cached_property
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from churn.errors import ChurnError
 from churn.extracts.sources import Source
 from churn.outcomes.absences import find_absences
 from churn.outcomes.events import Events, keep_events, read_events
-from churn.outcomes.ids import IdIndex, Ids, Mask, hash_ids
+from churn.outcomes.ids import Erased, IdIndex, Ids, Mask, hash_ids, nobody
 from churn.outcomes.maturity import Maturity, judge_maturity
 from churn.outcomes.settings import OutcomeSettings
 from churn.outcomes.snapshots import exclusive, on_disk
 
-# Says which of a date's rows to learn from or to judge by. It must not look at their outcomes.
-Keep = Callable[[date, Ids], Mask]
+Weights = NDArray[np.float32]
+# Says how many customers each of a date's rows stands for. It must not look at their outcomes.
+Keep = Callable[[date, Ids], Weights]
 
 
 class Leavers:
@@ -58,6 +61,11 @@ class History:
         note = f"The files of {lost:,} snapshots are missing, so those dates are left out."
         return self.events.notes + self.maturity.notes + ((note,) if lost else ())
 
+    def with_horizon(self, days: int) -> "History":
+        if days == self.settings.horizon_days:
+            return self
+        return replace(self, settings=self.settings.model_copy(update={"horizon_days": days}))
+
     def already_left(self, as_of: date) -> Leavers:
         """The eligibility rule: these left on or before that date, and have not come back."""
         day = pa.scalar(as_of)
@@ -93,10 +101,13 @@ def open_history(
     snapshots: Mapping[date, Path],
     today: date,
     folder: Path,
+    erased: Erased = nobody,
 ) -> History:
     """Read the events. `folder` keeps a copy of them, and what was seen of comebacks."""
     kept = folder / "events.parquet"
     read_as = settings.model_dump_json(include={"id", "date", "format"})
     with exclusive(kept):
-        events = keep_events(read_events(source, settings), kept, read_as)
+        fresh = read_events(source, settings)
+        fresh = replace(fresh, rows=fresh.rows.filter(~erased(fresh.rows["id"])))
+        events = keep_events(fresh, kept, read_as)
     return History(snapshots, events, settings, today, folder / "absences.parquet")

@@ -1,5 +1,6 @@
 """Looking up batch after batch of ids in one large set, which Arrow would rebuild for each."""
 
+from collections.abc import Callable
 from typing import TypeAlias
 
 import numpy as np
@@ -10,9 +11,15 @@ from churn.extracts.hashing import Hashes, hash_columns
 
 Ids: TypeAlias = pa.Array | pa.ChunkedArray
 Mask = NDArray[np.bool_]
+# Marks the erased among some ids. It is asked under the writer's lock, so it misses no erasure.
+Erased = Callable[[Ids], Mask]
 
 IDS_AT_ONCE = 32_768
 IDS_FOUND_AT_ONCE = 500_000
+
+
+def nobody(ids: Ids) -> Mask:
+    return np.zeros(len(ids), np.bool_)
 
 
 def hash_ids(ids: Ids) -> Hashes:

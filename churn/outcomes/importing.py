@@ -16,9 +16,11 @@ from churn.extracts.contract import FAULT, SOURCE_ROW, TOTALS_ROW, Column, Contr
 from churn.extracts.reader import read_batches
 from churn.extracts.sources import AS_OF, Source, available_dates, dated_path, describe
 from churn.extracts.text import quoted
-from churn.outcomes.snapshots import ROWS_AT_ONCE, SnapshotWriter, exclusive
+from churn.outcomes.ids import Erased, nobody
+from churn.outcomes.snapshots import ROWS_AT_ONCE, SnapshotWriter, exclusive, without_rows
 
 FILE_NAME = "{as_of}.parquet"
+STAGING = ".importing"
 MOST_DATES = 4000
 MOST_FAULTY = 0.01
 BYTES_HELD = 100_000_000
@@ -77,9 +79,10 @@ def import_history(
     today: date,
     extra: Collection[str] = (),
     progress: Callable[[str], None] = lambda _: None,
+    erased: Erased = nobody,
 ) -> dict[date, int]:
     """Import every date or none, replacing earlier imports of the same dates. Return their rows."""
-    staging = folder / ".importing"
+    staging = folder / STAGING
     with exclusive(staging):
         shutil.rmtree(staging, ignore_errors=True)
         staging.mkdir(mode=0o700)
@@ -96,7 +99,8 @@ def import_history(
             rows = {}
             for day, batches in sorted(extracts.items()):
                 progress(f"Importing {day}")
-                rows[day] = _write(batches, day, staging / dated_path(FILE_NAME, day))
+                kept = (without_rows(part, erased(part[contract.id])) for part in batches)
+                rows[day] = _write(kept, day, staging / dated_path(FILE_NAME, day))
             for path in imported_snapshots(staging).values():
                 path.replace(folder / path.name)
             return rows

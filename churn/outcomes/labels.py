@@ -56,20 +56,25 @@ def label_cohort(
     path, id = history.snapshots[as_of], str(contract.id)
     share = most_rows / max(count_rows(path), 1)
     sampled = [
-        rows.filter(_draw(rows[id], as_of, purpose=0) < share)
+        rows.filter(copies_of(rows[id], as_of, keep, share) > 0)
         for rows in read_snapshot(path, contract, contract.features)
     ]
     rows = usable_rows(pa.concat_tables(sampled).unify_dictionaries(), contract)
     if CHURNED in rows.column_names:
         rows = rows.filter(pc.invert(rows[CHURNED].fill_null(False)))
     rows = rows.filter(~history.already_left(as_of).among(rows[id]))
-    if keep is not None:
-        rows = rows.filter(keep(as_of, rows[id]))
     rows = rows.sort_by(id)
+    rows = rows.take(np.repeat(np.arange(len(rows)), copies_of(rows[id], as_of, keep, share)))
     features = select_features(rows, contract, as_of)
     return Cohort(
         as_of, rows[id], Examples(features, leaving.among(rows[id]), hash_customers(rows[id]))
     )
+
+
+def copies_of(ids: Ids, as_of: date, keep: Keep | None, share: float = 1) -> NDArray[np.int32]:
+    """Round each row's weight at random. In a sample, a heavy row is drawn more, not repeated."""
+    expected = min(share, 1) * (keep(as_of, ids) if keep else 1)
+    return np.ceil(expected - _draw(ids, as_of, purpose=0)).clip(min=0).astype(np.int32)
 
 
 def require_matching_ids(history: History, as_of: date) -> None:

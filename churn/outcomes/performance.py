@@ -15,6 +15,7 @@ from churn.extracts.contract import Contract
 from churn.extracts.text import fold
 from churn.outcomes.history import History, Keep
 from churn.outcomes.ids import IdIndex, Ids, Mask, hash_ids
+from churn.outcomes.labels import copies_of
 from churn.outcomes.snapshots import on_disk, read_snapshot
 
 MOST_SEGMENTS = 50
@@ -50,9 +51,17 @@ def realised_performance(
     churned = history.left_within_horizon(as_of).among(ids)
     # An event that arrived late can show that a scored customer had already gone.
     judged = ~history.already_left(as_of).among(ids)
+    copies = np.ones(len(ids), np.int32)
     if keep is not None:
-        judged &= keep(as_of, ids)
+        weights = keep(as_of, ids)
+        unusual = np.flatnonzero(weights != 1)
+        copies[unusual] = copies_of(ids.take(unusual), as_of, lambda *_: weights[unusual])
+        judged &= copies > 0
     scores = np.asarray(probabilities)
+
+    def measure(name: str | None, chosen: Mask) -> Performance:
+        predicted, left = (np.repeat(each[chosen], copies[chosen]) for each in (scores, churned))
+        return _measure(as_of, history.settings.horizon_days, name, predicted, left)
 
     def groups() -> Iterator[tuple[str | None, Mask]]:
         yield None, judged
@@ -60,11 +69,7 @@ def realised_performance(
             names, codes = _segments(history, contract, as_of, ids)
             yield from ((name, judged & (codes == code)) for code, name in enumerate(names))
 
-    return [
-        _measure(as_of, history.settings.horizon_days, name, scores[chosen], churned[chosen])
-        for name, chosen in groups()
-        if chosen.any()
-    ]
+    return [measure(name, chosen) for name, chosen in groups() if chosen.any()]
 
 
 def _measure(

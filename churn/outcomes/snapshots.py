@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Self
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from filelock import FileLock
 
@@ -15,6 +16,7 @@ from churn.errors import ChurnError
 from churn.extracts.contract import CHURNED, FAULT, SOURCE_ROW, Contract, Format
 from churn.extracts.reader import select_columns, type_rows
 from churn.extracts.text import fold
+from churn.outcomes.ids import Mask
 
 ROWS_AT_ONCE = 65_536
 IDS_AT_ONCE = 2_000_000
@@ -109,6 +111,35 @@ def read_ids(path: Path) -> Iterator[pa.Array]:
     with _opened(path) as file:
         for batch in file.iter_batches(IDS_AT_ONCE, columns=[_id_column(file)]):
             yield batch[0]
+
+
+def without_rows(rows: pa.Table, unwanted: Mask | pa.Array) -> pa.Table:
+    """Drop their values from the dictionaries too: Parquet stores even the unused entries."""
+    unwanted = pa.array(unwanted)
+    if not unwanted.true_count:
+        return rows
+    rows = rows.filter(pc.invert(unwanted))
+    for place, field in enumerate(rows.schema):
+        if pa.types.is_dictionary(field.type):
+            cells = rows[place].combine_chunks()
+            used = cells.indices.dictionary_encode()
+            values = cells.dictionary.take(used.dictionary)
+            rows = rows.set_column(
+                place, field, pa.DictionaryArray.from_arrays(used.indices, values)
+            )
+    return rows
+
+
+def remove_customers(path: Path, ids: pa.Array) -> list[str]:
+    """Rewrite a file that has rows of these customers. Return the id of each row removed."""
+    found = [id for part in read_ids(path) for id in part.filter(pc.is_in(part, ids)).to_pylist()]
+    if found:
+        with SnapshotWriter(path) as writer, _opened(path) as file:
+            for group in range(file.num_row_groups):
+                rows = file.read_row_group(group)
+                unwanted = pc.is_in(rows[_id_column(file)], ids).combine_chunks()
+                writer.write(without_rows(rows, unwanted))
+    return found
 
 
 def count_rows(path: Path) -> int:

@@ -4,7 +4,7 @@ from dataclasses import replace
 from datetime import date
 
 from churn.database import runs
-from churn.jobs.past import history_of
+from churn.jobs.past import as_if_uncalled, history_of
 from churn.jobs.run import Run
 from churn.model.versions import Version
 from churn.outcomes.history import History
@@ -30,7 +30,8 @@ def lesson_from_history(run: Run, history: History, champion: Version | None) ->
     """Return None, and end the run, if there is a champion and nothing to learn from yet."""
     run.summary.facts["Source"] = f"{len(history.snapshots):,} snapshots and the churn events"
     try:
-        found = build_training_set(history, run.project.settings.contract, champion)
+        keep = as_if_uncalled(run.project, history)
+        found = build_training_set(history, run.project.settings.contract, champion, keep)
     except NothingMatureError as error:
         if champion is None:
             raise

@@ -13,6 +13,7 @@ from churn.jobs.run import Run
 from churn.jobs.scan import Reading, Scan
 from churn.model.examples import Examples, labelled_examples, split_by_customer
 from churn.model.versions import Version
+from churn.retention.erasure import erased_customers
 from churn.validation.checks import Waiver
 from churn.validation.suite import load_suite
 from churn.weekly.challenge import Lesson
@@ -21,7 +22,8 @@ from churn.weekly.challenge import Lesson
 def check_for_training(run: Run, extract: Extract, waiver: Waiver) -> Scan:
     contract = run.project.settings.contract
     suite = load_suite(run.project.suite_file("training"), contract)
-    return check_extract(run, Reading(extract, contract, suite, for_training=True), waiver)
+    reading = Reading(extract, contract, suite, True, erased=erased_customers(run.project))
+    return check_extract(run, reading, waiver)
 
 
 def rehearse_training(run: Run, extract: Extract) -> None:

@@ -13,7 +13,7 @@ from churn.database.performance import overall_performance
 from churn.extracts.contract import Contract
 from churn.extracts.reader import read_table
 from churn.jobs.arrivals import training_extract
-from churn.jobs.past import history_of
+from churn.jobs.past import as_if_uncalled, history_of
 from churn.model.evaluation import Evaluation, cross_validate, evaluate_version
 from churn.model.examples import Examples
 from churn.model.tuning import Trial, tune
@@ -21,6 +21,7 @@ from churn.nightly.champion import require_champion
 from churn.outcomes.training_set import build_training_set
 from churn.progress import say
 from churn.project import Project
+from churn.retention.erasure import erased_customers
 from churn.settings import SETTINGS_FILE
 from churn.weekly.labelled import examples_in
 
@@ -77,7 +78,8 @@ def _training_examples(
     if history is None or (not history.mature_dates and project.settings.sources.training):
         return _labelled(project, contract, file, as_of)
     note = "The folds hold out customers, not later dates, so this isn't validated across time."
-    return build_training_set(history, contract).split.served, [note]
+    keep = as_if_uncalled(project, history)
+    return build_training_set(history, contract, keep=keep).split.served, [note]
 
 
 def _labelled(
@@ -85,6 +87,8 @@ def _labelled(
 ) -> tuple[Examples, list[str]]:
     extract = training_extract(project, file, as_of)
     rows = read_table(extract.source, contract, need_id=False, need_label=True)
+    if contract.id in rows.column_names:
+        rows = rows.filter(~erased_customers(project).among(rows[contract.id]))
     examples = examples_in(rows, contract, extract.as_of)
     skipped = len(rows) - len(examples)
     note = f"{skipped:,} of {len(rows):,} rows were left out as faulty, repeated or unlabelled."

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, ClassVar
 
 import sqlalchemy as sa
 
+from churn.database.carried import Carried
 from churn.database.connection import Database
 
 if TYPE_CHECKING:
@@ -20,11 +21,13 @@ def table_of(run_id: int) -> str:
 
 
 class ScoreTables(ABC):
-    """Keeps two views true: `_churn_live_rows`, and `_churn_all_rows` of the published runs."""
+    """Keeps three views true: `_churn_live_rows`, `_churn_previous_rows` and `_churn_all_rows`."""
 
     fixed_views: ClassVar[Mapping[str, str]]
     # A condition on the run `r`: can the statement that is asking see this run's table?
     rows_are_visible: ClassVar[str]
+    # Where to look up the live score of the selected customer `c`.
+    listed_row: ClassVar[str]
 
     def __init__(self, database: Database) -> None:
         self.database = database
@@ -59,6 +62,10 @@ class ScoreTables(ABC):
     @abstractmethod
     def follow_runs(self, connection: sa.Connection) -> None:
         """Show the runs that are published now. Call it in the transaction that changed them."""
+
+    @abstractmethod
+    def add_column(self, connection: sa.Connection, column: Carried) -> None:
+        """Make room for a carried column in the tables to come, without holding readers up."""
 
     @abstractmethod
     def drop(self, connection: sa.Connection, run_id: int) -> None:

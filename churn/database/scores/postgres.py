@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, ClassVar
 import sqlalchemy as sa
 
 from churn.database import schema
+from churn.database.carried import Carried
 from churn.database.scores.base import ScoreTables, table_of
 from churn.errors import PassingError
 
@@ -31,6 +32,10 @@ class PostgresTables(ScoreTables):
         "_churn_live_rows": f"""
             SELECT * FROM {RECENT} WHERE run_id = (SELECT run_id FROM _churn_live_run)
         """,
+        "_churn_previous_rows": f"""
+            SELECT customer_id, churn_probability FROM {RECENT}
+            WHERE run_id = (SELECT run_id FROM _churn_previous_run)
+        """,
         "_churn_all_rows": " UNION ALL ".join(
             f"SELECT run_id, customer_id, churn_probability, risk_rank FROM {parent}"
             for parent in (RECENT, OLDER)
@@ -41,6 +46,10 @@ class PostgresTables(ScoreTables):
     rows_are_visible = f"""(
         SELECT s.risk_rank FROM {RECENT} s WHERE s.run_id = r.run_id ORDER BY s.risk_rank LIMIT 1
     ) IS NOT NULL"""
+    # LIMIT keeps it a lookup for each customer, whatever the planner guesses about the list.
+    listed_row = (
+        "LATERAL (SELECT * FROM _churn_live_rows s WHERE s.customer_id = c.customer_id LIMIT 1)"
+    )
 
     def load(
         self, run_id: int, scores: "pa.RecordBatchReader", unscored: "pa.RecordBatchReader"
@@ -71,6 +80,11 @@ class PostgresTables(ScoreTables):
                 self._move(connection, run_id, parent, RECENT)
             elif parent is None:
                 self._move(connection, run_id, parent, OLDER)
+
+    def add_column(self, connection: sa.Connection, column: Carried) -> None:
+        connection.exec_driver_sql(f"SET LOCAL lock_timeout = '{TIDY_WAIT}'")
+        for parent in (RECENT, OLDER):
+            connection.exec_driver_sql(f"ALTER TABLE {parent} ADD {column.stored_as} {column.kind}")
 
     def drop(self, connection: sa.Connection, run_id: int) -> None:
         connection.exec_driver_sql(f"SET LOCAL lock_timeout = '{TIDY_WAIT}'")

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, ClassVar
 import sqlalchemy as sa
 
 from churn.database import schema
+from churn.database.carried import Carried, carried_columns
 from churn.database.connection import SQLITE_WAIT_SECONDS
 from churn.database.scores.base import ScoreTables, table_of
 
@@ -18,18 +19,25 @@ CACHE_KIB = 131_072
 
 _NO_ROWS = """
     SELECT 0 AS run_id, '' AS customer_id, 0.0 AS churn_probability, 0 AS risk_rank,
-        0 AS reason_1, 0 AS reason_2, 0 AS reason_3 WHERE false
+        0 AS reason_1, 0 AS reason_2, 0 AS reason_3, 0.0 AS customer_value WHERE false
 """
 
 
 class SqliteTables(ScoreTables):
     fixed_views: ClassVar[dict[str, str]] = {}
     rows_are_visible = "true"
+    listed_row = "_churn_live_rows"
 
     def load(
         self, run_id: int, scores: "pa.RecordBatchReader", unscored: "pa.RecordBatchReader"
     ) -> None:
         table = table_of(run_id)
+        with self.database.reading() as connection:
+            carried = "".join(
+                f", {each.stored_as} {each.kind}"
+                for each in carried_columns(connection)
+                if each.stored_as in scores.schema.names
+            )
         with self.bulk() as cursor:
             cursor.execute(f"PRAGMA cache_size = -{CACHE_KIB}")
             cursor.execute("PRAGMA threads = 2")
@@ -37,7 +45,8 @@ class SqliteTables(ScoreTables):
             cursor.execute(
                 f"""CREATE TABLE {table} (
                     customer_id TEXT PRIMARY KEY, churn_probability REAL NOT NULL,
-                    risk_rank INTEGER NOT NULL, reason_1 INTEGER, reason_2 INTEGER, reason_3 INTEGER
+                    risk_rank INTEGER NOT NULL, reason_1 INTEGER, reason_2 INTEGER,
+                    reason_3 INTEGER, customer_value REAL {carried}
                 ) WITHOUT ROWID"""
             )
             cursor.adbc_ingest(table, scores, mode="append")
@@ -45,9 +54,13 @@ class SqliteTables(ScoreTables):
             cursor.adbc_ingest(schema.unscored.name, unscored, mode="append")
 
     def follow_runs(self, connection: sa.Connection) -> None:
-        live = connection.scalar(sa.text("SELECT run_id FROM _churn_live_run"))
-        live_rows = f"SELECT * FROM {table_of(live)}" if live else _NO_ROWS
-        self.replace_view(connection, "_churn_live_rows", live_rows)
+        carried = [each.stored_as for each in carried_columns(connection)]
+        for which in ("live", "previous"):
+            run_id = connection.scalar(sa.text(f"SELECT run_id FROM _churn_{which}_run"))
+            rows = table_of(run_id) if run_id else f"({_NO_ROWS})"
+            present = connection.exec_driver_sql(f"SELECT * FROM {rows} LIMIT 0").keys()
+            blanks = "".join(f", NULL AS {name}" for name in carried if name not in present)
+            self.replace_view(connection, f"_churn_{which}_rows", f"SELECT *{blanks} FROM {rows}")
         parts = [
             f"SELECT {run_id} AS run_id, customer_id, churn_probability, risk_rank"
             f" FROM {table_of(run_id)}"
@@ -58,6 +71,9 @@ class SqliteTables(ScoreTables):
             for start in range(0, len(parts), UNION_PARTS)
         ]
         self.replace_view(connection, "_churn_all_rows", " UNION ALL ".join(groups) or _NO_ROWS)
+
+    def add_column(self, connection: sa.Connection, column: Carried) -> None:
+        """Each table is made with the columns of its own night."""
 
     def drop(self, connection: sa.Connection, run_id: int) -> None:
         connection.exec_driver_sql(f"DROP TABLE IF EXISTS {table_of(run_id)}")

@@ -111,13 +111,13 @@ def _create_tables() -> None:
     )
     op.create_table(
         "_churn_enrolments",
-        sa.Column("campaign_id", sa.Integer(), nullable=False),
         sa.Column("customer_id", sa.Text(), nullable=False),
+        sa.Column("campaign_id", sa.Integer(), nullable=False),
         sa.Column("run_id", sa.Integer(), nullable=False),
         sa.Column("enrolled_on", sa.Date(), nullable=False),
         sa.Column("is_control", sa.Boolean(), nullable=False),
         sa.Column("customer_value", sa.Float(), nullable=True),
-        sa.PrimaryKeyConstraint("campaign_id", "customer_id"),
+        sa.PrimaryKeyConstraint("customer_id", "campaign_id"),
     )
     op.create_table(
         "_churn_erasures",
@@ -224,7 +224,7 @@ def _create_tables() -> None:
         sa.Column(
             "contacted_at",
             sa.DateTime(timezone=True),
-            server_default=sa.text("now()"),
+            server_default=sa.text("CURRENT_TIMESTAMP"),
             nullable=False,
         ),
         sa.Column("contacted_by", sa.Text(), nullable=True),
@@ -244,7 +244,7 @@ def _create_tables() -> None:
         sa.Column(
             "opted_out_at",
             sa.DateTime(timezone=True),
-            server_default=sa.text("now()"),
+            server_default=sa.text("CURRENT_TIMESTAMP"),
             nullable=False,
         ),
         sa.Column("note", sa.Text(), nullable=True),
