@@ -103,7 +103,7 @@ def _whole_frame(suite: Suite, evidence: Evidence, columns: Sequence[str] | None
 def _as_given(expectation: Expectation, result: Result) -> _Verdict:
     found: dict[str, Any] = result.result
     success = bool(result.success)
-    if found.get("unexpected_count") is not None:
+    if found.get("unexpected_count") is not None and "element_count" in found:
         blanks = found.get("missing_count") or 0
         observed = _rows(found["unexpected_count"], found["element_count"] - blanks, blanks)
     elif "_count_" in expectation.type and isinstance(found.get("observed_value"), int):
