@@ -51,7 +51,7 @@ def measure(*command: object, url: str = "") -> Cost:
 
 @contextmanager
 def bench() -> Iterator[tuple[Path, Postgres]]:
-    """Yield a scratch folder and a PostgreSQL with its default settings, beside a Prefect server."""
+    """Yield a scratch folder and a PostgreSQL with default settings. Prefect runs too."""
     CACHE.mkdir(exist_ok=True)
     with (
         tempfile.TemporaryDirectory(dir=CACHE) as scratch,

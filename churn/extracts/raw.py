@@ -28,6 +28,10 @@ KINDS = {
 TOTAL = re.compile(r"(grand |sub)?(total[es]?|totaal|sum|summe|gesamt|合計|合计|итого)( \w+)?:?")
 
 
+class EmptySourceError(ChurnError):
+    """The source is there, and has no rows."""
+
+
 def kind_of(source: Source) -> str:
     """Return "SQL", "Parquet", "Excel", "JSON Lines" or "CSV"."""
     if not isinstance(source, Path):
@@ -45,7 +49,7 @@ def read_raw(source: Source, format: Format, selection: Selection) -> Iterator[p
                 yield held
             held = table
     if held is None:
-        raise ChurnError(
+        raise EmptySourceError(
             f"{selection.source_name} is empty: it has no rows of data.",
             "Check the job that exports it.",
         )

@@ -34,9 +34,13 @@ def read_batches(
     need_id: bool,
     need_label: bool,
     extra: Collection[str] = (),
+    optional: Collection[str] = (),
 ) -> Iterator[pa.Table]:
-    """Yield the id, the features, `extra` and the label, with CHURNED, SOURCE_ROW and FAULT."""
-    selection = select_columns(source, contract, need_id, need_label, extra)
+    """Yield the id, the features, `extra` and the label, with CHURNED, SOURCE_ROW and FAULT.
+
+    The `optional` columns come too, where the source has them.
+    """
+    selection = select_columns(source, contract, need_id, need_label, extra, optional)
     order, searched = contract.format.date_order, False
     for raw in read_raw(source, contract.format, selection):
         if order is None and not searched and _has_unclear_dates(raw, contract, selection):
@@ -66,7 +70,12 @@ def read_table(
 
 
 def select_columns(
-    source: Source, contract: Contract, need_id: bool, need_label: bool, extra: Iterable[str] = ()
+    source: Source,
+    contract: Contract,
+    need_id: bool,
+    need_label: bool,
+    extra: Iterable[str] = (),
+    optional: Iterable[str] = (),
 ) -> Selection:
     """Return what to look for in the source."""
     for needed, name, role in ((need_id, contract.id, "id"), (need_label, contract.label, "label")):
@@ -79,10 +88,11 @@ def select_columns(
     wanted = {}
     if (name := contract.id) is not None:
         wanted[name] = Wanted(name, "id", contract.id_aliases, need_id or name in extra)
-    for name in (*contract.features, *extra):
+    required = dict.fromkeys([*contract.features, *extra])
+    for name in (*required, *optional):
         if name not in (contract.id, contract.label, SOURCE_ROW, FAULT, CHURNED):
             column = contract.columns.get(name, UNLISTED)
-            wanted[name] = Wanted(name, column.type, column.aliases)
+            wanted[name] = Wanted(name, column.type, column.aliases, name in required)
     if (name := contract.label) is not None:
         wanted[name] = Wanted(name, "label", contract.label_aliases, need_label or name in extra)
     return Selection(describe(source), list(wanted.values()), known=list(contract.columns))
@@ -167,7 +177,8 @@ def _parse_outcomes(labels: pa.Array, contract: Contract) -> Parsed:
 
 def _has_unclear_dates(raw: pa.Table, contract: Contract, selection: Selection) -> bool:
     names = [column.name for column in selection.wanted if column.kind == "date"]
-    return any(has_unclear_dates(_cells(raw, name), contract.columns[name]) for name in names)
+    present = [name for name in names if name in raw.column_names]
+    return any(has_unclear_dates(_cells(raw, name), contract.columns[name]) for name in present)
 
 
 def _search_date_order(
@@ -178,6 +189,6 @@ def _search_date_order(
     counts: Counter[DateOrder] = Counter()
     for raw in read_raw(source, contract.format, replace(selection, wanted=dates)):
         for column in dates:
-            if not contract.columns[column.name].date_format:
+            if column.name in raw.column_names and not contract.columns[column.name].date_format:
                 counts += count_orders(_cells(raw, column.name))
     return proven_order(counts)
