@@ -15,3 +15,7 @@ class ChurnError(Exception):
 
 class PassingError(ChurnError):
     """A fault that may be gone in a moment, such as a database restart. Worth a retry."""
+
+
+class UnreachableError(PassingError):
+    """A database that hasn't answered at all. Its URL may simply be wrong."""

@@ -1,5 +1,6 @@
 """Connects to SQLite or PostgreSQL, and words the failures without secrets or customers' values."""
 
+import re
 import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,13 +10,16 @@ from typing import Any
 import sqlalchemy as sa
 from adbc_driver_manager import Error as BulkLoadError
 
-from churn.errors import ChurnError, PassingError
+from churn.errors import ChurnError, PassingError, UnreachableError
 
 # Long enough to outwait another process's bulk load.
 SQLITE_WAIT_SECONDS = 600
-CONNECT_SECONDS = 10
+CONNECT_SECONDS = 8
+# Without these, a connection to a machine that has vanished waits for hours.
+KEEPALIVES = {"keepalives_idle": 30, "keepalives_interval": 10, "keepalives_count": 6}
 
 URL_EXAMPLE = "postgresql://user:password@host:5432/name or sqlite:///churn.db"
+_NO_ROOM = re.compile("disk is full|disk I/O error|No space left|File too large|quota exceeded")
 
 
 class Database:
@@ -28,11 +32,16 @@ class Database:
         options: dict[str, Any] = (
             {"timeout": SQLITE_WAIT_SECONDS, "isolation_level": None}
             if self.is_sqlite
-            else {"connect_timeout": self.url.query.get("connect_timeout", CONNECT_SECONDS)}
+            else {
+                name: self.url.query.get(name, default)
+                for name, default in {"connect_timeout": CONNECT_SECONDS, **KEEPALIVES}.items()
+            }
         )
         self.engine = sa.create_engine(
             self.url, poolclass=sa.NullPool, hide_parameters=True, connect_args=options
         )
+        self._has_answered = False
+        sa.event.listen(self.engine, "connect", self._note_answer)
         if self.is_sqlite:
             sa.event.listen(self.engine, "do_connect", self._create_private_file)
             sa.event.listen(self.engine, "connect", _prepare_sqlite)
@@ -63,18 +72,31 @@ class Database:
 
     @contextmanager
     def explaining_failures(self) -> Iterator[None]:
-        fix = "Check that it is running and has disk space, and that CHURN_DATABASE_URL is right."
         try:
             yield
         except sa.exc.OperationalError as error:
-            raise PassingError(f"Can't use {self}: {_cause(error.orig)}", fix) from None
+            raise self._fault("use", error.orig) from None
         except (BulkLoadError, OSError) as error:
-            raise PassingError(f"Can't write to {self}: {_cause(error)}", fix) from None
+            raise self._fault("write to", error) from None
         except sa.exc.DBAPIError as error:
             raise ChurnError(
                 f"A statement failed in {self}: {_cause(error.orig)}",
                 "Check that CHURN_DATABASE_URL names a database where this user may create tables.",
             ) from None
+
+    def _fault(self, action: str, error: BaseException | None) -> ChurnError:
+        if full := _NO_ROOM.search(_cause(error)):
+            return ChurnError(
+                f"There is no room left to write to {self} ({full[0]}).",
+                "Free some space on its disk, or have the disk checked, and run again.",
+            )
+        return (PassingError if self._has_answered else UnreachableError)(
+            f"Can't {action} {self}: {_cause(error)}",
+            "Check that it is running, and that CHURN_DATABASE_URL is right.",
+        )
+
+    def _note_answer(self, *_: object) -> None:
+        self._has_answered = True
 
     def _create_private_file(self, *_: object) -> None:
         if not self.file.exists():

@@ -1,14 +1,14 @@
 """Locks that keep two runs apart, and that die with the process that holds them."""
 
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
-from typing import Literal
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from typing import Literal, Protocol
 
 import sqlalchemy as sa
 from filelock import FileLock, Timeout
 
-from churn.database.connection import Database
+from churn.database.connection import KEEPALIVES, Database
 from churn.errors import ChurnError
 from churn.progress import Say
 
@@ -18,13 +18,30 @@ WAIT_HOURS = 2
 POLL_SECONDS = 0.2
 
 
+class Lock(Protocol):
+    def take(self) -> bool:
+        """Take the lock if it is free."""
+
+    def is_held(self) -> bool:
+        """A restart of the database, or a broken connection, frees a lock that was taken."""
+
+    def close(self) -> None: ...
+
+
+def lost_lock() -> ChurnError:
+    return ChurnError(
+        "This run lost its lock, and another run has taken over.",
+        "See how that one ended, and run again if it failed.",
+    )
+
+
 @contextmanager
-def exclusive(database: Database, work: Work, say: Say) -> Iterator[None]:
+def exclusive(database: Database, work: Work, say: Say) -> Iterator[Lock]:
     """Wait until nobody else is doing this work on this database, on any machine."""
-    lock = _file_lock if database.is_sqlite else _advisory_lock
-    with lock(database, work) as try_to_take:
+    lock = (_FileLock if database.is_sqlite else _AdvisoryLock)(database, work)
+    with closing(lock):
         deadline = time.monotonic() + WAIT_HOURS * 3600
-        taken = try_to_take()
+        taken = lock.take()
         if not taken:
             say(f"Waiting for another run to finish {work}.")
         while not taken:
@@ -34,38 +51,63 @@ def exclusive(database: Database, work: Work, say: Say) -> Iterator[None]:
                     "Let it finish or cancel it, then run again.",
                 )
             time.sleep(POLL_SECONDS)
-            taken = try_to_take()
-        yield
+            taken = lock.take()
+        yield lock
 
 
-@contextmanager
-def _file_lock(database: Database, work: Work) -> Iterator[Callable[[], bool]]:
-    lock = FileLock(f"{database.file}.{work}.lock", mode=0o600)
+class _FileLock:
+    def __init__(self, database: Database, work: Work) -> None:
+        # One file has one lock, by whichever link it is reached.
+        path = f"{database.file.resolve()}.{work}.lock"
+        self._lock = FileLock(path, mode=0o600, thread_local=False)
 
-    def try_to_take() -> bool:
+    def take(self) -> bool:
         with suppress(Timeout):
-            lock.acquire(blocking=False)
-        return lock.is_locked
+            self._lock.acquire(blocking=False)
+        return self.is_held()
 
-    try:
-        yield try_to_take
-    finally:
-        lock.release()
+    def is_held(self) -> bool:
+        return self._lock.is_locked
+
+    def close(self) -> None:
+        self._lock.release()
 
 
-@contextmanager
-def _advisory_lock(database: Database, work: Work) -> Iterator[Callable[[], bool]]:
-    statement = sa.text("SELECT pg_try_advisory_lock(hashtext(current_schema), hashtext(:work))")
-    with database.explaining_failures():
-        connection = database.engine.connect().execution_options(isolation_level="AUTOCOMMIT")
+class _AdvisoryLock:
+    _TAKE = sa.text("SELECT pg_try_advisory_lock(hashtext(current_schema), hashtext(:work))")
+    # The server must notice a holder whose machine has died, and spare one that is merely idle.
+    _SESSION = sa.text("SELECT set_config(name, :value, false) FROM pg_settings WHERE name = :name")
 
-    def try_to_take() -> bool:
-        with database.explaining_failures():
-            return bool(connection.scalar(statement, {"work": f"churn {work}"}))
+    def __init__(self, database: Database, work: Work) -> None:
+        self._database, self._work = database, work
+        self._connection: sa.Connection | None = None
 
-    try:
-        yield try_to_take
-    finally:
+    def take(self) -> bool:
+        try:
+            with self._database.explaining_failures():
+                self._connection = self._connection or self._connect()
+                return bool(self._connection.scalar(self._TAKE, {"work": f"churn {self._work}"}))
+        except ChurnError:
+            self.close()
+            raise
+
+    def is_held(self) -> bool:
+        with suppress(sa.exc.DBAPIError):
+            if self._connection:
+                return bool(self._connection.scalar(sa.select(sa.true())))
+        self.close()
+        return False
+
+    def close(self) -> None:
         # Dropping the connection frees the lock, and works after a database restart too.
-        connection.invalidate()
-        connection.close()
+        if connection := self._connection:
+            self._connection = None
+            connection.invalidate()
+            connection.close()
+
+    def _connect(self) -> sa.Connection:
+        connection = self._database.engine.connect().execution_options(isolation_level="AUTOCOMMIT")
+        settings = {f"tcp_{name}": value for name, value in KEEPALIVES.items()}
+        for name, value in (settings | {"idle_session_timeout": 0}).items():
+            connection.execute(self._SESSION, {"name": name, "value": str(value)})
+        return connection

@@ -8,6 +8,7 @@ import sqlalchemy as sa
 
 from churn.database import schema
 from churn.database.connection import Database
+from churn.database.locks import lost_lock
 from churn.database.runs import finish_run, record_action
 
 BY_TRAINING = "the weekly training"
@@ -30,8 +31,8 @@ def register(database: Database, model: RegisteredModel, run_id: int | None = No
         connection.execute(sa.insert(schema.models).values(asdict(model)))
         if model.promoted:
             _crown(connection, model.version, BY_TRAINING, model.reason)
-        if run_id is not None:
-            finish_run(connection, run_id, "trained", model_version=model.version)
+        if run_id and not finish_run(connection, run_id, "trained", model_version=model.version):
+            raise lost_lock()
 
 
 def promote(database: Database, version: str, by: str, because: str) -> None:
@@ -47,11 +48,7 @@ def registered_models(database: Database) -> list[RegisteredModel]:
 
 
 def champion(database: Database) -> RegisteredModel | None:
-    champions = schema.champions
-    query = sa.select(schema.models).join(champions).where(~champions.c.rolled_back)
-    with database.reading() as connection:
-        row = connection.execute(query.order_by(champions.c.place.desc())).mappings().first()
-    return RegisteredModel(**row) if row else None
+    return _newest_champion(database)
 
 
 def rolled_back_versions(database: Database) -> set[str]:
@@ -60,11 +57,30 @@ def rolled_back_versions(database: Database) -> set[str]:
         return set(connection.scalars(query))
 
 
+def roll_back(connection: sa.Connection, version: str) -> None:
+    connection.execute(
+        sa.update(schema.champions).filter_by(version=version).values(rolled_back=True)
+    )
+
+
+def champion_before(database: Database, version: str) -> RegisteredModel | None:
+    """Return the model that would be the champion if this version were rolled back."""
+    return _newest_champion(database, schema.champions.c.version != version)
+
+
 def actions(database: Database) -> list[dict[str, Any]]:
     """Return what people decided, the oldest first."""
     query = sa.select(schema.actions).order_by(schema.actions.c.action_id)
     with database.reading() as connection:
         return [dict(row) for row in connection.execute(query).mappings()]
+
+
+def _newest_champion(database: Database, *also: sa.ColumnElement[bool]) -> RegisteredModel | None:
+    champions = schema.champions
+    query = sa.select(schema.models).join(champions).where(~champions.c.rolled_back, *also)
+    with database.reading() as connection:
+        row = connection.execute(query.order_by(champions.c.place.desc())).mappings().first()
+    return RegisteredModel(**row) if row else None
 
 
 def _crown(connection: sa.Connection, version: str, by: str, because: str) -> None:

@@ -14,6 +14,8 @@ from churn.database.scores.base import table_of
 Kind = Literal["score", "backfill", "train"]
 Status = Literal["running", "published", "unchanged", "trained", "failed", "rolled back", "pruned"]
 
+KILLED = "The run was killed before it ended."
+
 
 @dataclass(frozen=True)
 class PublishedRun:
@@ -32,8 +34,10 @@ class PublishedRun:
     score_counts: list[int]
 
 
-def start_run(database: Database, kind: Kind, flow_run_id: str | None) -> int:
-    row = {"kind": kind, "status": "running", "flow_run_id": flow_run_id}
+def start_run(
+    database: Database, kind: Kind, flow_run_id: str | None, as_of: date | None = None
+) -> int:
+    row = {"kind": kind, "status": "running", "flow_run_id": flow_run_id, "as_of_date": as_of}
     statement = sa.insert(schema.runs).values(**row, started_at=schema.now())
     with database.writing() as connection:
         return int(connection.execute(statement.returning(schema.runs.c.run_id)).scalar_one())
@@ -57,13 +61,26 @@ def end_run(database: Database, run_id: int, status: Status, **facts: Any) -> No
         finish_run(connection, run_id, status, **facts)
 
 
-def fail_abandoned_runs(database: Database, kinds: Sequence[Kind]) -> None:
-    """Call it with the lock held: any run of these kinds that still seems to be going is dead."""
+def fail_abandoned_runs(database: Database, kinds: Sequence[Kind]) -> list[str]:
+    """Call it with the lock held: any run of these kinds that still seems to be going is dead.
+
+    Return their flow runs' ids.
+    """
     runs = schema.runs
-    query = sa.select(runs.c.run_id).where(runs.c.status == "running", runs.c.kind.in_(kinds))
+    query = sa.select(runs.c.run_id, runs.c.flow_run_id).where(
+        runs.c.status == "running", runs.c.kind.in_(kinds)
+    )
     with database.writing() as connection:
-        for run_id in connection.scalars(query).all():
-            finish_run(connection, run_id, "failed", failure="The run was killed before it ended.")
+        return [
+            flow_run_id
+            for run_id, flow_run_id in connection.execute(query).all()
+            if finish_run(connection, run_id, "failed", failure=KILLED) and flow_run_id
+        ]
+
+
+def status_of(database: Database, run_id: int) -> Status | None:
+    with database.reading() as connection:
+        return connection.scalar(sa.select(schema.runs.c.status).filter_by(run_id=run_id))
 
 
 def record_action(
@@ -73,16 +90,22 @@ def record_action(
     connection.execute(sa.insert(schema.actions).values(**row, done_at=schema.now()))
 
 
-def published_runs(database: Database) -> list[PublishedRun]:
+def published_runs(database: Database, status: Status = "published") -> list[PublishedRun]:
     """Return every published run, superseded ones too, by date and then by age."""
     runs = schema.runs
     query = (
         sa.select(*(runs.c[field.name] for field in fields(PublishedRun)))
-        .where(runs.c.status == "published")
+        .where(runs.c.status == status)
         .order_by(runs.c.as_of_date, runs.c.run_id)
     )
     with database.reading() as connection:
         return [PublishedRun(*row) for row in connection.execute(query)]
+
+
+def withdraw_runs(connection: sa.Connection, run_ids: Sequence[int], status: Status) -> None:
+    """Take published runs out of the views. Have the score tables follow before committing."""
+    runs = schema.runs
+    connection.execute(sa.update(runs).where(runs.c.run_id.in_(run_ids)).values(status=status))
 
 
 def discarded_runs(database: Database) -> list[tuple[date, int]]:

@@ -33,6 +33,16 @@ def due_date(project: Project, moment: datetime) -> date:
     return moment.astimezone(project.zone).date() - lag
 
 
+def newest_delivery(project: Project, scheduled_for: datetime) -> date | None:
+    """Return the date of a file that has fallen due and arrived since that time, if one has."""
+    configured = project.settings.sources.scoring
+    then, now = due_date(project, scheduled_for), due_date(project, datetime.now(project.zone))
+    if then == now or not is_dated(configured):
+        return None
+    days = sources.available_dates(str(project.folder / str(configured)))
+    return max((day for day in days if then < day <= now), default=None)
+
+
 def scoring_extract(
     project: Project, file: str | None, as_of: date | None, scheduled_for: datetime | None = None
 ) -> Extract:

@@ -4,15 +4,16 @@ import shutil
 import uuid
 from contextlib import ExitStack, suppress
 from dataclasses import asdict, dataclass, field
-from datetime import datetime
+from datetime import date, datetime
 from pathlib import Path
 from typing import Literal, Self
 
 from filelock import FileLock, Timeout
 
 from churn.database import publishing, runs
-from churn.database.locks import exclusive
-from churn.errors import ChurnError
+from churn.database.locks import Lock, exclusive, lost_lock
+from churn.errors import ChurnError, UnreachableError
+from churn.jobs.failures import explain
 from churn.progress import Say
 from churn.project import Project
 from churn.reports.run import write_run_report
@@ -53,7 +54,10 @@ class Run:
         started = datetime.now(project.zone)
         self.report = project.reports / f"{started:%Y-%m-%d_%H%M%S}_{kind}_{token[:4]}.html"
         self.run_id = 0
+        # The flow runs that this one found to have been killed.
+        self.killed: list[str] = []
         self._flow_run_id = flow_run_id
+        self._lock: Lock | None = None
         self._held = ExitStack()
 
     def __enter__(self) -> Self:
@@ -65,7 +69,7 @@ class Run:
         self._held.callback(shutil.rmtree, self.folder, ignore_errors=True)
         return self
 
-    def begin(self) -> None:
+    def begin(self, as_of: date | None = None) -> None:
         """Wait for other runs of this kind, clear up after any that died, and go on record."""
         if self.kind == "validate":
             return
@@ -73,42 +77,72 @@ class Run:
         work: Literal["training", "publishing"] = "training" if training else "publishing"
         # A failure here frees the lock, so that a retry doesn't wait for itself.
         with ExitStack() as attempt:
-            attempt.enter_context(exclusive(database, work, self.say))
-            runs.fail_abandoned_runs(database, ["train"] if training else ["score", "backfill"])
+            lock = attempt.enter_context(exclusive(database, work, self.say))
+            kinds: list[runs.Kind] = ["train"] if training else ["score", "backfill"]
+            self.killed += runs.fail_abandoned_runs(database, kinds)
             if not training:
                 sweep(self.project)
-                attempt.callback(sweep, self.project)
-            self.run_id = runs.start_run(database, self.kind, self._flow_run_id)
+                attempt.callback(_sweep_if_held, self.project, lock)
+            self.run_id = runs.start_run(database, self.kind, self._flow_run_id, as_of)
             self._held.push(attempt.pop_all())
+            self._lock = lock
+
+    def confirm_lock(self) -> None:
+        """Take the lock again after a database restart, unless another run got there first."""
+        if self._lock is None or self._lock.is_held():
+            return
+        if not self._lock.take() or runs.status_of(self.project.database, self.run_id) == "failed":
+            self._lock.close()
+            raise lost_lock()
 
     def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        failure = None
         with self._held:
-            if error is not None:
-                self._fail(error)
+            if isinstance(error, Exception):
+                failure = explain(error, self.project.folder)
+                self._fail(failure)
+            elif error is not None:
+                self._fail(ChurnError(runs.KILLED))
             limit = self.project.settings.gate.drift_warning
             shown = {name: value for name, value in vars(self.summary).items() if name != "figures"}
-            # A full disk must not fail a run that has published, or hide a failure's cause.
-            with suppress(OSError):
+            try:
                 write_run_report(self.report, **shown, drift_warning=limit)
+            except Exception as obstacle:
+                # This must not fail a run that has published, or hide a failure's cause.
+                problem = explain(obstacle, self.project.folder).problem
+                self.summary.notes.append(f"The report couldn't be written. {problem}")
+        if failure and failure is not error:
+            raise failure from None
 
-    def _fail(self, error: BaseException) -> None:
-        expected = isinstance(error, ChurnError)
-        cause = (
-            str(error) if expected else f"The run stopped unexpectedly ({type(error).__name__})."
-        )
-        live = "The live scores are untouched."
+    def _fail(self, error: ChurnError) -> None:
+        """Put the failure on record, and add to its message what readers see now."""
+        # A run has an outcome from the moment that its work is done.
+        done = self.summary.outcome
+        seen = "The live scores are untouched."
+        if self.run_id and self.kind != "train":
+            seen = "Readers still see one whole run, and churn status tells which."
         # The database may be the very thing that failed.
-        with suppress(ChurnError):
-            database = self.project.database
-            if self.kind != "validate":
-                run_id = self.run_id or runs.start_run(database, self.kind, self._flow_run_id)
-                checks = [asdict(check) for check in self.summary.checks]
-                runs.end_run(database, run_id, "failed", failure=cause, checks=checks)
-            shown = runs.live_run(database)
-            live = f"The scores of {shown.as_of_date} are still live." if shown else ""
-        if isinstance(error, ChurnError):
-            error.problem = f"{error.problem}\n{live}".strip()
-        self.summary.outcome = f"Failed. {error if expected else f'{cause} {live}'}"
+        if not isinstance(error, UnreachableError):
+            with suppress(ChurnError):
+                seen = self._record_failure(str(error))
+        if done:
+            error.problem = f"{done}\nThat stands, but a later step failed. {error.problem}"
+        else:
+            error.problem = f"{error.problem}\n{seen}".strip()
+        self.summary.outcome = str(error) if done else f"Failed. {error}"
+
+    def _record_failure(self, cause: str) -> str:
+        database = self.project.database
+        if self.kind != "validate":
+            run_id = self.run_id or runs.start_run(database, self.kind, self._flow_run_id)
+            checks = [asdict(check) for check in self.summary.checks]
+            runs.end_run(database, run_id, "failed", failure=cause, checks=checks)
+            if runs.status_of(database, run_id) != "failed":
+                runs.describe_run(database, run_id, failure=cause)
+        live = runs.live_run(database)
+        if live and live.run_id == self.run_id:
+            return f"This run's scores, of {live.as_of_date}, went live all the same."
+        return f"The scores of {live.as_of_date} are still live." if live else ""
 
 
 def sweep(project: Project) -> None:
@@ -119,6 +153,11 @@ def sweep(project: Project) -> None:
         # Only files that this database disowns: the project may have published to another before.
         for as_of, run_id in runs.discarded_runs(project.database):
             project.snapshot_file(as_of, run_id).unlink(missing_ok=True)
+
+
+def _sweep_if_held(project: Project, lock: Lock) -> None:
+    if lock.is_held():
+        sweep(project)
 
 
 def _lock_of(folder: Path) -> Path:

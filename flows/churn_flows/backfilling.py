@@ -3,7 +3,6 @@
 from datetime import date
 from typing import Annotated
 
-from prefect import flow
 from pydantic import Field
 
 from churn.errors import ChurnError, PassingError
@@ -13,12 +12,12 @@ from churn.nightly.champion import require_champion
 from churn.project import Project
 from churn_flows.parameters import Accept, Because, By, ProjectFolder
 from churn_flows.scoring import score_and_publish
-from churn_flows.steps import step, tracked_run, waiver_of
+from churn_flows.steps import job, step, tracked_run, waiver_of
 
 find_snapshots = step("Find the snapshots", extracts_to_backfill, retry=True)
 
 
-@flow(name="backfill", persist_result=False)
+@job("backfill", "backfill")
 def backfill_scores(
     project: ProjectFolder,
     first: Annotated[date, Field(description="The first date to score.")],

@@ -2,15 +2,16 @@
 
 from datetime import date
 
-from prefect import flow, runtime
+from prefect import runtime
 
 from churn.jobs import arrivals
 from churn.jobs.arrivals import Extract
 from churn.jobs.run import Summary
 from churn.project import Project
 from churn.weekly import across_time, challenge, labelled
+from churn_flows.notices import announce
 from churn_flows.parameters import Accept, AsOf, Because, By, File, ProjectFolder
-from churn_flows.steps import begin, step, tracked_run, waiver_of
+from churn_flows.steps import begin, job, step, tracked_run, waiver_of
 
 
 def _receive(project: Project, file: str | None, as_of: date | None) -> Extract:
@@ -31,7 +32,7 @@ train_challenger = step("Train and judge the challenger", challenge.train)
 record_decision = step("Record the decision", challenge.record_decision, retry=True)
 
 
-@flow(name="weekly-training", persist_result=False)
+@job("weekly-training", "train")
 def train_model(
     project: ProjectFolder,
     file: File = None,
@@ -51,5 +52,8 @@ def train_model(
             extract = receive_extract(run.project, file, as_of)
             lesson = gather_examples(validate_extract(run, extract, waiver), champion)
         if lesson and not is_repeat(run, lesson, champion):
-            record_decision(run, train_challenger(run, lesson))
+            challenger = train_challenger(run, lesson)
+            record_decision(run, challenger)
+            if not challenger.promoted:
+                announce("refused", f"Challenger {challenger.version} refused", run.summary.outcome)
     return run.summary

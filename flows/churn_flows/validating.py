@@ -2,7 +2,6 @@
 
 from typing import Annotated
 
-from prefect import flow
 from pydantic import Field
 
 from churn.jobs import arrivals
@@ -12,14 +11,14 @@ from churn.project import Project
 from churn.validation.checks import Waiver
 from churn.weekly.labelled import rehearse_training
 from churn_flows.parameters import AsOf, File, ProjectFolder
-from churn_flows.steps import step, tracked_run
+from churn_flows.steps import job, step, tracked_run
 
 choose_purposes = step("Choose the suites", arrivals.purposes_of)
 validate_for_training = step("Validate for training", rehearse_training, retry=True)
 validate_for_scoring = step("Validate for scoring", check_for_scoring, retry=True)
 
 
-@flow(name="validation", persist_result=False)
+@job("validation", "validate")
 def validate_extracts(
     project: ProjectFolder,
     file: File = None,

@@ -27,6 +27,15 @@ def main() -> None:
     terminal.show_progress()
     try:
         app()
-    except ChurnError as error:
-        terminal.show_error(str(error))
+    except Exception as error:
+        if (expected := error if isinstance(error, ChurnError) else _known_cause(error)) is None:
+            raise
+        terminal.show_error(str(expected))
         sys.exit(1)
+
+
+def _known_cause(error: Exception) -> ChurnError | None:
+    from churn.jobs.failures import lack_of_room
+    from churn_flows.prefect_server import server_trouble
+
+    return lack_of_room(error, "the project") or server_trouble(error)

@@ -1,0 +1,96 @@
+"""The state of a project at a glance. It must stay quick, so it imports nothing heavy."""
+
+import shutil
+from contextlib import suppress
+from datetime import UTC, date, datetime
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel
+
+from churn.database import gaps, overview, performance, registry, runs
+from churn.operations.timetable import next_runs
+from churn.project import Project
+
+RUNS_SHOWN = 5
+
+
+class Status(BaseModel):
+    as_of_date: date | None
+    age_hours: float | None
+    is_stale: bool
+    rows_scored: int
+    model_version: str | None
+    champion: str | None
+    last_runs: list[dict[str, Any]]
+    last_failure: dict[str, Any] | None
+    last_rollback: dict[str, Any] | None
+    drift: dict[str, float]
+    decayed: bool | None
+    decay: str | None
+    gaps: list[date]
+    storage_bytes: dict[str, int]
+    free_bytes: int
+    serving_at: str | None
+    next_runs: dict[str, datetime]
+
+
+def status_of(project: Project, serving_at: str | None) -> Status:
+    database = project.database
+    live, champion = runs.live_run(database), registry.champion(database)
+    age = live and (datetime.now(UTC) - project.start_of(live.as_of_date)).total_seconds() / 3600
+    failures = overview.last_runs(database, 1, failed=True)
+    rollbacks = [each for each in registry.actions(database) if each["action"] == "roll back"]
+    decayed, decay = _decay(project)
+    folders = (project.snapshots, project.models, project.reports, project.folder / ".prefect")
+    return Status(
+        as_of_date=live.as_of_date if live else None,
+        age_hours=None if age is None else round(age, 1),
+        is_stale=overview.is_stale(database),
+        rows_scored=live.rows_scored if live else 0,
+        model_version=live.model_version if live else None,
+        champion=champion.version if champion else None,
+        last_runs=[_local(project, run) for run in overview.last_runs(database, RUNS_SHOWN)],
+        last_failure=_local(project, failures[0]) if failures else None,
+        last_rollback=_local(project, rollbacks[-1]) if rollbacks else None,
+        drift=overview.drift_of(database, live.run_id) if live else {},
+        decayed=decayed,
+        decay=decay,
+        gaps=gaps.open_gaps(database),
+        storage_bytes={
+            "database": overview.stored_bytes(database),
+            **{folder.name.lstrip("."): _size(folder) for folder in folders},
+        },
+        free_bytes=shutil.disk_usage(project.folder).free,
+        serving_at=serving_at,
+        next_runs=next_runs(project),
+    )
+
+
+def _decay(project: Project) -> tuple[bool | None, str | None]:
+    if project.settings.outcomes is None:
+        return None, None
+    from churn.outcomes.decay import judge_decay
+    from churn.outcomes.performance import Performance
+
+    series = performance.overall_performance(project.database)
+    decay = judge_decay(Performance(**row) for row in series)
+    return decay.decayed, decay.summary
+
+
+def _local(project: Project, row: dict[str, Any]) -> dict[str, Any]:
+    """SQLite hands times back without their zone, which is UTC."""
+    return row | {
+        name: value.replace(tzinfo=value.tzinfo or UTC).astimezone(project.zone)
+        for name, value in row.items()
+        if isinstance(value, datetime)
+    }
+
+
+def _size(folder: Path) -> int:
+    total = 0
+    for path in folder.rglob("*"):
+        # A run may be removing files meanwhile.
+        with suppress(FileNotFoundError):
+            total += path.stat().st_size
+    return total

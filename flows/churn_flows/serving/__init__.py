@@ -1,0 +1,1 @@
+"""The project's own Prefect server, and what `churn serve` runs beside it."""
