@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from churn.extracts.contract import FAULT, Contract
 from churn.extracts.hashing import hash_columns, hash_rows
+from churn.extracts.ordering import Places, sort_ids
 
 REPEAT = "the row repeats an earlier one exactly"
 CONFLICT = "the id is repeated on conflicting rows"
@@ -18,19 +18,16 @@ CONFLICT = "the id is repeated on conflicting rows"
 class Repeats:
     """Positions of rows, counted from the start of the extract."""
 
-    by_id: NDArray[np.int64]  # every row, in the order of the ids
-    exact: NDArray[np.int64]  # all but the first of identical rows
-    conflicting: NDArray[np.int64]
+    by_id: Places  # every row, in the order of the ids
+    exact: Places  # all but the first of identical rows
+    conflicting: Places
     sharing_an_id: int
 
 
 def find_repeats(ids: pa.Array, row_hashes: NDArray[np.uint64]) -> Repeats:
     """Compare neighbours after a stable sort, which the database load wants anyway."""
-    by_id = pc.sort_indices(ids).to_numpy().view(np.int64)
-    ordered = ids.take(by_id)
-    same = pc.equal(ordered[1:], ordered[:-1]).fill_null(False)
-    later = pc.indices_nonzero(same).to_numpy().view(np.int64) + 1
-    starts_group = np.diff(later, prepend=-1) != 1
+    by_id, later = sort_ids(ids)
+    starts_group = np.diff(later.astype(np.int64), prepend=-1) != 1
     group = np.cumsum(starts_group) - 1
     first = later[starts_group] - 1
     differs = row_hashes[by_id[later]] != row_hashes[by_id[later - 1]]

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
 from churn.extracts.contract import FAULT, SOURCE_ROW, TOTALS_ROW, Contract
 from churn.extracts.hashing import Hashes
+from churn.extracts.ordering import Places
 from churn.extracts.repeats import CONFLICT, REPEAT, find_repeats
 from churn.validation.checks import Check
 from churn.validation.settings import GateSettings
@@ -49,7 +49,7 @@ class Accounts:
 class Settlement:
     accounts: Accounts
     reasons: pa.DictionaryArray  # for each row; null where it is used
-    by_id: NDArray[np.int64] | None
+    by_id: Places | None
 
 
 def ledger_of(
