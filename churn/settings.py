@@ -56,7 +56,9 @@ class DatabaseSettings(Section):
     # For a trial project, which must not write wherever CHURN_DATABASE_URL points.
     sqlite_only: bool = False
     # On PostgreSQL, where the views and tables go. It is created if need be.
-    schema_name: str | None = Field(None, alias="schema", pattern=r"^[a-z_][a-z0-9_]{0,62}$")
+    schema_name: str | None = Field(
+        default=None, alias="schema", pattern=r"^[a-z_][a-z0-9_]{0,62}$"
+    )
 
 
 class Settings(Section):

@@ -53,7 +53,8 @@ def needed_from(database: Database) -> date | None:
     """Return the first as-of date of the campaigns that still await their verdict, if any do."""
     query = sa.select(sa.func.min(campaigns.c.started_on)).where(~campaigns.c.is_final)
     with database.reading() as connection:
-        return connection.scalar(query)
+        first: date | None = connection.scalar(query)
+    return first
 
 
 def opted_out(database: Database, ids: Sequence[str]) -> set[str]:

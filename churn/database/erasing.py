@@ -72,14 +72,11 @@ def delete_customers(
 
 def scrub(database: Database) -> None:
     """Deleting leaves copies: in SQLite's free pages and log, and in PostgreSQL's statistics."""
+    (_scrub_sqlite if database.is_sqlite else _scrub_postgresql)(database)
+
+
+def _scrub_sqlite(database: Database) -> None:
     with database.reading() as connection:
-        connection.execution_options(isolation_level="AUTOCOMMIT")
-        if not database.is_sqlite:
-            for run_id in score_tables(database).stored_runs(connection):
-                connection.exec_driver_sql(f"VACUUM (ANALYZE, TRUNCATE false) {table_of(run_id)}")
-            names = ", ".join(table.name for table in (*_TABLES.values(), schema.unscored))
-            connection.exec_driver_sql(f"VACUUM (ANALYZE, TRUNCATE false) {names}")
-            return
         connection.exec_driver_sql("VACUUM")
         connection.exec_driver_sql(f"PRAGMA busy_timeout = {READER_WAIT_SECONDS * 1000}")
         if connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar():
@@ -87,3 +84,17 @@ def scrub(database: Database) -> None:
                 f"The rows are deleted, but an open query keeps an old copy of {database} alive.",
                 "Close it and run churn erase again, or let the next scoring run finish the job.",
             )
+
+
+def _scrub_postgresql(database: Database) -> None:
+    with database.writing() as connection:
+        for table in (schema.contacts, schema.opt_outs):
+            # ANALYZE keeps the old statistics of a table that has become empty.
+            connection.execute(sa.insert(table).values(customer_id=""))
+            connection.exec_driver_sql(f"ANALYZE {table.name}")
+            connection.execute(sa.delete(table).filter_by(customer_id=""))
+    with database.reading() as connection:
+        connection.execution_options(isolation_level="AUTOCOMMIT")
+        names = [table.name for table in (*_TABLES.values(), schema.unscored)]
+        names += map(table_of, score_tables(database).stored_runs(connection))
+        connection.exec_driver_sql(f"VACUUM (ANALYZE, TRUNCATE false) {', '.join(names)}")

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from churn.database import runs
 from churn.jobs.arrivals import resolve
-from churn.outcomes.history import History, Keep, open_history
+from churn.outcomes.history import History, open_history
 from churn.outcomes.ids import Erased
 from churn.outcomes.importing import PastExtracts, import_history, imported_snapshots
 from churn.progress import say
@@ -48,7 +48,7 @@ def history_of(project: Project, today: date | None = None) -> History | None:
     )
 
 
-def as_if_uncalled(project: Project, history: History) -> Keep:
+def as_if_uncalled(project: Project, history: History) -> StandIns:
     return StandIns(project.database, history, project.settings.retention.cool_down_days)
 
 

@@ -2,13 +2,14 @@
 
 from dataclasses import asdict
 from datetime import datetime, timedelta
+from functools import partial
 
 from churn.database import publishing, runs
 from churn.jobs.run import Run
 from churn.nightly.carrying import into_slots
 from churn.nightly.gate import ApprovedRun
 from churn.nightly.night import UNCHANGED, Night
-from churn.nightly.ranking import Ranking, read_for_loading, read_in_place
+from churn.nightly.ranking import Ranking, read_as_stored, read_for_loading
 from churn.retention.call_list import CallList, draw_up
 from churn.validation.accounts import LEFT
 
@@ -80,5 +81,5 @@ def _call_list(run: Run, approved: ApprovedRun) -> CallList | None:
     if age > project.settings.schedule.stale_after_hours * 3600:
         run.summary.notes.append("These scores are already stale, so there is no call list.")
         return None
-    scores = read_in_place(approved.ranking.scores)
+    scores = partial(read_as_stored, approved.ranking.scores)
     return draw_up(project.database, project.settings, night.as_of, scores, night.gone)

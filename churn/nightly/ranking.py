@@ -78,14 +78,13 @@ def rank_scores(ledger_file: Path, run_id: int) -> Ranking:
 
 def read_for_loading(path: Path) -> pa.RecordBatchReader:
     """Stream a file in the types of the database's columns."""
-    reader = pa.ipc.open_stream(pa.OSFile(str(path)))
+    reader = read_as_stored(path)
     stored = {"churn_probability": pa.float64(), "customer_id": pa.string(), "reason": pa.string()}
     return reader.cast(pa.schema((f.name, stored.get(f.name, f.type)) for f in reader.schema))
 
 
-def read_in_place(path: Path) -> pa.Table:
-    """Only the pages that are touched take memory."""
-    return pa.ipc.open_stream(pa.memory_map(str(path))).read_all()
+def read_as_stored(path: Path) -> pa.RecordBatchReader:
+    return pa.ipc.open_stream(pa.OSFile(str(path)))
 
 
 def _compact(column: pa.Array) -> pa.Array:

@@ -9,7 +9,7 @@ from churn.database import call_lists, campaigns
 from churn.database.campaigns import Campaign
 from churn.database.connection import Database
 from churn.outcomes.history import Leavers
-from churn.retention.selection import CONTROL, Lottery, Selection, Standing, select_calls
+from churn.retention.selection import CONTROL, Lottery, Scores, Selection, Standing, select_calls
 from churn.settings import Settings
 
 LEFT, OPTED_OUT, COOLING = "left since", "opted out", "contacted within the cool-down"
@@ -48,7 +48,7 @@ class CallList:
 
 
 def draw_up(
-    database: Database, settings: Settings, as_of: date, scores: pa.Table, gone: Leavers | None
+    database: Database, settings: Settings, as_of: date, scores: Scores, gone: Leavers | None
 ) -> CallList:
     """`gone` left between the as-of date and the day on which the list is worked."""
     retention = settings.retention
@@ -56,9 +56,9 @@ def draw_up(
     cool_down_from = min(as_of, worked_on - timedelta(retention.cool_down_days - 1))
     campaign = _campaign_for(campaigns.all_campaigns(database), settings, as_of)
     # A new salt for each campaign, or last campaign's controls would be this one's too.
-    lottery = campaign and Lottery(
-        f"{settings.project_id} {campaign.campaign_id}", campaign.control_share
-    )
+    lottery = None
+    if campaign:
+        lottery = Lottery(f"{settings.project_id} {campaign.campaign_id}", campaign.control_share)
 
     def standing_of(ids: list[str]) -> Standing:
         barred = dict.fromkeys(call_lists.cooling_down(database, ids, cool_down_from), COOLING)

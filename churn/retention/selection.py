@@ -5,8 +5,9 @@ customer's own. So the two arms are comparable, whatever the cool-down does to l
 """
 
 import hashlib
+import math
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 
 import pyarrow as pa
@@ -14,8 +15,12 @@ import pyarrow.compute as pc
 
 VALUE = "customer_value"
 CONTROL = "in the control group"
-PAGE_ROWS = 2000
-FIRST_DEPTH = 20_000
+FIRST_PAGE, LARGEST_PAGE = 250, 10_000
+# A month of earlier calls is cooling down ahead of today's.
+FIRST_DEPTH_IN_DAYS = 40
+
+# Reads the night's scores from the start, each time that it is called.
+Scores = Callable[[], Iterable[pa.RecordBatch]]
 
 
 @dataclass(frozen=True)
@@ -48,13 +53,13 @@ class Selection:
 
 
 def select_calls(
-    scores: pa.Table,
+    scores: Scores,
     capacity: int,
     standing_of: Callable[[list[str]], Standing],
     lottery: Lottery | None,
 ) -> Selection:
     selection = Selection()
-    for page in _best_first(scores) if capacity > 0 else ():
+    for page in _best_first(scores, FIRST_DEPTH_IN_DAYS * capacity) if capacity > 0 else ():
         ids = page["customer_id"].to_pylist()
         values = page[VALUE].to_pylist() if VALUE in page.column_names else [None] * len(ids)
         standing = standing_of(ids)
@@ -79,16 +84,32 @@ def select_calls(
     return selection
 
 
-def _best_first(scores: pa.Table) -> Iterator[pa.Table]:
+def _best_first(scores: Scores, depth: int) -> Iterator[pa.Table]:
     """By value at risk and then by rank, sorting no more of the millions than are asked for."""
-    keys = {"risk_rank": scores["risk_rank"]}
-    order = [("risk_rank", "ascending")]
-    if VALUE in scores.column_names:
-        at_risk = pc.multiply(scores["churn_probability"].cast(pa.float64()), scores[VALUE])
-        keys["at_risk"] = at_risk.fill_null(0) if at_risk.null_count else at_risk
-        order.insert(0, ("at_risk", "descending"))
-    done, depth = 0, FIRST_DEPTH
-    while done < len(scores):
-        top = scores.take(pc.select_k_unstable(pa.table(keys), depth, order)[done:])
-        yield from (top.slice(start, PAGE_ROWS) for start in range(0, len(top), PAGE_ROWS))
-        done, depth = depth, 8 * depth
+    done, page = 0, FIRST_PAGE
+    while True:
+        top = _top(scores, depth)
+        while done < len(top):
+            yield top[done : done + page]
+            done, page = min(done + page, len(top)), min(2 * page, LARGEST_PAGE)
+        if len(top) < depth:
+            return
+        depth *= 8
+
+
+def _top(scores: Scores, depth: int) -> pa.Table:
+    """Hold only the rows that could still make it, so that memory doesn't grow with the base."""
+    order = [("worth", "descending"), ("risk_rank", "ascending")]
+    held: list[pa.Table] = []
+    floor = -math.inf
+    for batch in scores():
+        worth = batch["churn_probability"].cast(pa.float64())
+        names = [name for name in ("customer_id", "risk_rank", VALUE) if name in batch.schema.names]
+        if VALUE in names:
+            worth = pc.multiply(worth, batch[VALUE]).fill_null(0)
+        rows = pa.table(batch.select(names).append_column("worth", worth))
+        held.append(rows.filter(pc.greater_equal(worth, floor)))
+        if sum(map(len, held)) > 2 * depth:
+            held = [pa.concat_tables(held).combine_chunks().sort_by(order)[:depth]]
+            floor = held[0]["worth"][-1].as_py()
+    return pa.concat_tables(held).combine_chunks().sort_by(order)[:depth] if held else pa.table({})

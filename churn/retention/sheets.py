@@ -96,7 +96,7 @@ def _read_ids(path: Path) -> Iterator[pa.Array]:
         from python_calamine import CalamineWorkbook
 
         with CalamineWorkbook.from_path(path) as book:
-            rows = book.get_sheet_by_index(0).iter_rows()
+            rows = book.get_sheet_by_index(0, load_merged_cells=False).iter_rows()
             place = next(rows).index(ID)
             yield pa.array([row[place] for row in rows], pa.string())
     elif path.suffix.lower() == ".csv":

@@ -35,21 +35,40 @@ class StandIns:
         index, weights = self._known[as_of]
         return weights[index.find_ids(ids)] if len(weights) > 1 else np.ones(len(ids), np.float32)
 
-    def _weights(self, as_of: date) -> dict[str, float]:
+    @property
+    def notes(self) -> list[str]:
+        """What a run's summary should say about the dates that were asked for."""
+        weighted = [day for day, (_, weights) in self._known.items() if len(weights) > 1]
+        unaided = [day for day in self._known if day not in weighted and self._has_calls(day)]
+        notes = []
+        if weighted:
+            notes.append(f"On {len(weighted)} dates, controls stand in for the listed customers.")
+        if unaided:
+            notes.append(
+                f"Customers were contacted around {len(unaided)} dates that have no control group. "
+                "Any who were saved then count as never having been at risk."
+            )
+        return notes
+
+    def _period(self, as_of: date) -> tuple[date, date]:
         horizon = self.history.settings.horizon_days
-        # A call is taken to have worn off by then, and its cool-down is over too.
-        first = as_of - timedelta(max(horizon, self.cool_down_days))
-        last = as_of + timedelta(horizon)
-        if not call_lists.has_contacts(self.database, first, last):
+        # An earlier call is taken to have worn off, and its cool-down is over too.
+        return as_of - timedelta(max(horizon, self.cool_down_days)), as_of + timedelta(horizon)
+
+    def _has_calls(self, as_of: date) -> bool:
+        return call_lists.has_contacts(self.database, *self._period(as_of))
+
+    def _weights(self, as_of: date) -> dict[str, float]:
+        if not self._has_calls(as_of):
             return {}
-        selected = call_lists.first_selections(self.database, first, last)
+        selected = call_lists.first_selections(self.database, *self._period(as_of))
         gone = self.history.already_left(as_of).among(pa.array(list(selected), pa.string()))
         # Earlier calls have already kept some customers, so the arms' sizes differ between the
         # two groups. Each group keeps its own total.
         groups: dict[bool, dict[str, bool]] = {False: {}, True: {}}
         for id, (day, is_control) in compress(selected.items(), ~gone):
             groups[day < as_of][id] = is_control
-        weights = {}
+        weights: dict[str, float] = {}
         for group in groups.values():
             if controls := sum(group.values()):
                 each = len(group) / controls

@@ -29,8 +29,8 @@ def mature_history(run: Run, today: date | None) -> History | None:
 def lesson_from_history(run: Run, history: History, champion: Version | None) -> Lesson | None:
     """Return None, and end the run, if there is a champion and nothing to learn from yet."""
     run.summary.facts["Source"] = f"{len(history.snapshots):,} snapshots and the churn events"
+    keep = as_if_uncalled(run.project, history)
     try:
-        keep = as_if_uncalled(run.project, history)
         found = build_training_set(history, run.project.settings.contract, champion, keep)
     except NothingMatureError as error:
         if champion is None:
@@ -38,7 +38,8 @@ def lesson_from_history(run: Run, history: History, champion: Version | None) ->
         runs.end_run(run.project.database, run.run_id, "unchanged")
         run.summary.outcome = f"Unchanged. {error.problem} {champion.name} stays the champion."
         return None
-    lesson = Lesson(found.split, found.contract, found.feature_names, champion, found.notes)
+    notes = [*found.notes, *keep.notes]
+    lesson = Lesson(found.split, found.contract, found.feature_names, champion, notes)
     if champion and found.champion_unfit:
         note = f"The champion, {champion.name}, can't be compared: {found.champion_unfit}."
         lesson = replace(lesson, champion=None, notes=[*lesson.notes, note])

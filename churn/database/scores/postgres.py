@@ -85,6 +85,10 @@ class PostgresTables(ScoreTables):
         connection.exec_driver_sql(f"SET LOCAL lock_timeout = '{TIDY_WAIT}'")
         for parent in (RECENT, OLDER):
             connection.exec_driver_sql(f"ALTER TABLE {parent} ADD {column.stored_as} {column.kind}")
+            # Nothing refreshes a parent's statistics, so their samples would outlast an erasure.
+            connection.exec_driver_sql(
+                f"ALTER TABLE ONLY {parent} ALTER {column.stored_as} SET STATISTICS 0"
+            )
 
     def drop(self, connection: sa.Connection, run_id: int) -> None:
         connection.exec_driver_sql(f"SET LOCAL lock_timeout = '{TIDY_WAIT}'")

@@ -6,14 +6,12 @@ from alembic import op
 revision = "0001"
 down_revision = None
 
-_TABLES_WITH_IDS = (
+_TABLES_WITHOUT_ID_STATISTICS = (
     "_churn_recent_rows",
     "_churn_older_rows",
     "_churn_unscored",
     "_churn_selections",
     "_churn_enrolments",
-    "churn_contacts",
-    "churn_opt_outs",
 )
 
 
@@ -22,7 +20,7 @@ def upgrade() -> None:
     if op.get_bind().dialect.name == "postgresql":
         for parent in ("_churn_recent_rows", "_churn_older_rows"):
             _create_partitioned_scores(parent)
-        for table in _TABLES_WITH_IDS:
+        for table in _TABLES_WITHOUT_ID_STATISTICS:
             # The planner's statistics are samples of values, and would outlast an erasure.
             op.execute(f"ALTER TABLE ONLY {table} ALTER customer_id SET STATISTICS 0")
     else:
