@@ -21,6 +21,12 @@ NO_TELEMETRY = {
 }
 
 
+def skip_outside_ci(reason):
+    import pytest
+
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
 def free_port():
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))

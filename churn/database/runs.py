@@ -80,7 +80,9 @@ def fail_abandoned_runs(database: Database, kinds: Sequence[Kind]) -> list[str]:
 
 def status_of(database: Database, run_id: int) -> Status | None:
     with database.reading() as connection:
-        return connection.scalar(sa.select(schema.runs.c.status).filter_by(run_id=run_id))
+        query = sa.select(schema.runs.c.status).filter_by(run_id=run_id)
+        status: Status | None = connection.scalar(query)
+    return status
 
 
 def record_action(

@@ -38,14 +38,14 @@ class Status(BaseModel):
 def status_of(project: Project, serving_at: str | None) -> Status:
     database = project.database
     live, champion = runs.live_run(database), registry.champion(database)
-    age = live and (datetime.now(UTC) - project.start_of(live.as_of_date)).total_seconds() / 3600
+    age = datetime.now(UTC) - project.start_of(live.as_of_date) if live else None
     failures = overview.last_runs(database, 1, failed=True)
     rollbacks = [each for each in registry.actions(database) if each["action"] == "roll back"]
     decayed, decay = _decay(project)
     folders = (project.snapshots, project.models, project.reports, project.folder / ".prefect")
     return Status(
         as_of_date=live.as_of_date if live else None,
-        age_hours=None if age is None else round(age, 1),
+        age_hours=None if age is None else round(age.total_seconds() / 3600, 1),
         is_stale=overview.is_stale(database),
         rows_scored=live.rows_scored if live else 0,
         model_version=live.model_version if live else None,

@@ -8,6 +8,9 @@ from cronsim import CronSim, CronSimError
 from churn.errors import ChurnError
 from churn.project import Project
 
+# A clock change disturbs the order of times, so a search starts this far off.
+_CLOCK_CHANGE = timedelta(hours=2)
+
 
 def next_runs(project: Project) -> dict[str, datetime]:
     schedule, now = project.settings.schedule, datetime.now(UTC)
@@ -18,11 +21,14 @@ def next_runs(project: Project) -> dict[str, datetime]:
 
 
 def times_after(project: Project, cron: str, moment: datetime) -> Iterator[datetime]:
-    return (time for time in _times(project, cron, moment, reverse=False) if time > moment)
+    moment = moment.astimezone(UTC)
+    times = _times(project, cron, moment - _CLOCK_CHANGE, reverse=False)
+    return (time for time in times if time > moment)
 
 
 def last_time(project: Project, cron: str, moment: datetime) -> datetime:
-    times = _times(project, cron, moment + timedelta(seconds=1), reverse=True)
+    moment = moment.astimezone(UTC)
+    times = _times(project, cron, moment + _CLOCK_CHANGE, reverse=True)
     return next(time for time in times if time <= moment)
 
 

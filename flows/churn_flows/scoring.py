@@ -1,7 +1,7 @@
 """The nightly flow."""
 
 from contextlib import suppress
-from datetime import date
+from datetime import UTC, date, datetime
 
 from prefect import runtime
 from prefect.context import FlowRunContext
@@ -16,16 +16,28 @@ from churn.operations import missed_nights, pruning, withdrawn
 from churn.project import Project
 from churn.validation.checks import Check, Waiver
 from churn_flows.parameters import Accept, AsOf, Because, By, File, ProjectFolder
-from churn_flows.steps import begin, job, step, tracked_run, waiver_of
+from churn_flows.steps import begin, job, scheduled_time, step, tracked_run, waiver_of
 from churn_flows.training import train_model
+
+
+def _is_from_the_schedule() -> bool:
+    context = FlowRunContext.get()
+    return bool(context and context.flow_run and context.flow_run.auto_scheduled)
+
+
+def _record_missed_nights(project: Project) -> None:
+    keeps_its_date = arrivals.is_dated(project.settings.sources.scoring)
+    moment = scheduled_time()
+    if _is_from_the_schedule() or not keeps_its_date:
+        moment = datetime.now(UTC)
+    missed_nights.record_since_last_run(project, moment)
 
 
 def _receive(project: Project, file: str | None, as_of: date | None) -> Extract:
     if not runtime.deployment.id:
         return arrivals.scoring_extract(project, file, as_of)
-    scheduled_for = runtime.flow_run.scheduled_start_time
-    context = FlowRunContext.get()
-    if context and context.flow_run and context.flow_run.auto_scheduled and not (file or as_of):
+    scheduled_for = scheduled_time()
+    if _is_from_the_schedule() and not (file or as_of):
         # After a pause, a late run must not put an old date live ahead of the newest.
         as_of = arrivals.newest_delivery(project, scheduled_for)
     extract = arrivals.scoring_extract(project, file, as_of, scheduled_for)
@@ -53,7 +65,7 @@ validate_run = step("Validate", gate.approve)
 publish_scores = step("Publish", publication.publish_scores, retry=True)
 judge_mature_runs = step("Judge past scores", hindsight.judge_mature_runs, retry=True)
 prune_history = step("Prune the history", pruning.prune, retry=True)
-record_missed_nights = step("Record missed nights", missed_nights.record_since_last_run, retry=True)
+record_missed_nights = step("Record missed nights", _record_missed_nights, retry=True)
 find_missed_files = step("Look for missed nights", missed_nights.dates_to_catch_up, retry=True)
 
 
@@ -70,7 +82,7 @@ def score_customers(
     opened, waiver = Project(project), waiver_of(accept, because, by)
     if not runtime.deployment.id or file or as_of:
         return _score_one_night(opened, file, as_of, waiver)
-    record_missed_nights(opened, runtime.flow_run.scheduled_start_time)
+    record_missed_nights(opened)
     try:
         summary = _score_one_night(opened, None, None, waiver)
     except ChurnError as error:

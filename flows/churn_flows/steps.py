@@ -90,6 +90,12 @@ def _project_folder() -> Path:
     return Path(runtime.flow_run.parameters["project"]).resolve()
 
 
+def scheduled_time() -> datetime:
+    """A run that somebody has brought forward keeps its old time in Prefect."""
+    scheduled: datetime = runtime.flow_run.scheduled_start_time
+    return min(scheduled, datetime.now(UTC))
+
+
 def _run_name(verb: str) -> str:
     given = runtime.flow_run.parameters
     if "first" in given:
@@ -97,7 +103,7 @@ def _run_name(verb: str) -> str:
     zone = None
     with suppress(Exception):
         zone = Project(_project_folder()).zone
-    day = given.get("as_of") or runtime.flow_run.scheduled_start_time.astimezone(zone).date()
+    day = given.get("as_of") or scheduled_time().astimezone(zone).date()
     return f"{verb} {day}"
 
 

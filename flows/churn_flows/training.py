@@ -11,13 +11,13 @@ from churn.project import Project
 from churn.weekly import across_time, challenge, labelled
 from churn_flows.notices import announce
 from churn_flows.parameters import Accept, AsOf, Because, By, File, ProjectFolder
-from churn_flows.steps import begin, job, step, tracked_run, waiver_of
+from churn_flows.steps import begin, job, scheduled_time, step, tracked_run, waiver_of
 
 
 def _receive(project: Project, file: str | None, as_of: date | None) -> Extract:
     extract = arrivals.training_extract(project, file, as_of)
     if runtime.deployment.id:
-        arrivals.wait_for(project, extract, runtime.flow_run.scheduled_start_time)
+        arrivals.wait_for(project, extract, scheduled_time())
     return extract
 
 

@@ -35,7 +35,7 @@ class Child:
         with childs_end, self.log.open("ab") as log:
             self._process = subprocess.Popen(
                 [*command, *self._arguments, *map(str, self._shared)],
-                stdin=childs_end,
+                stdin=childs_end.fileno(),
                 stdout=log,
                 stderr=log,
                 pass_fds=self._shared,

@@ -43,13 +43,14 @@ def make_up_for_downtime(
     owed = missed + [run for run in cut_short if run.state and run.state.is_crashed()]
     if not owed:
         return
+    last_due = last_time(project, cron, now)
     if deployment.name == "nightly":
         # The run records them too, but it can't if somebody has scored by hand meanwhile.
         with suppress(ChurnError):
             first = min(run.expected_start_time or now for run in owed)
-            missed_nights.record_since(project, first, last_time(project, cron, now))
+            missed_nights.record_since(project, first, last_due)
     client.create_flow_run_from_deployment(
-        deployment.id, state=Scheduled(last_time(project, cron, now)), tags=["made-up"]
+        deployment.id, state=Scheduled(scheduled_time=last_due), tags=["made-up"]
     )
     for run in missed:
         client.delete_flow_run(run.id)
