@@ -124,15 +124,19 @@ class Run:
         # The database may be the very thing that failed.
         if not isinstance(error, UnreachableError):
             with suppress(ChurnError):
-                seen = self._record_failure(str(error))
+                seen = self._record_failure(error)
         if done:
             error.problem = f"{done}\nThat stands, but a later step failed. {error.problem}"
         else:
             error.problem = f"{error.problem}\n{seen}".strip()
         self.summary.outcome = str(error) if done else f"Failed. {error}"
 
-    def _record_failure(self, cause: str) -> str:
+    def _record_failure(self, error: ChurnError) -> str:
         database = self.project.database
+        if self.run_id and runs.status_of(database, self.run_id) == "failed":
+            # Whatever went wrong, it came of the other run clearing this one's tables away.
+            error.problem, error.fix = lost_lock().args
+        cause = str(error)
         if self.kind != "validate":
             run_id = self.run_id or runs.start_run(database, self.kind, self._flow_run_id)
             checks = [asdict(check) for check in self.summary.checks]

@@ -20,14 +20,19 @@ def next_runs(project: Project) -> dict[str, datetime]:
     return upcoming
 
 
+def plain_utc(moment: datetime) -> datetime:
+    """Prefect's times are a subclass whose `replace` and arithmetic work differently."""
+    return datetime.fromtimestamp(moment.timestamp(), UTC)
+
+
 def times_after(project: Project, cron: str, moment: datetime) -> Iterator[datetime]:
-    moment = moment.astimezone(UTC)
+    moment = plain_utc(moment)
     times = _times(project, cron, moment - _CLOCK_CHANGE, reverse=False)
     return (time for time in times if time > moment)
 
 
 def last_time(project: Project, cron: str, moment: datetime) -> datetime:
-    moment = moment.astimezone(UTC)
+    moment = plain_utc(moment)
     times = _times(project, cron, moment + _CLOCK_CHANGE, reverse=True)
     return next(time for time in times if time <= moment)
 

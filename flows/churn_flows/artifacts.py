@@ -1,15 +1,17 @@
 """A run's summary as a Markdown artifact in the Prefect UI."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from prefect.artifacts import create_markdown_artifact
 
 from churn.jobs.run import Run, Summary
+from churn.validation.checks import Check, Outcome
 
 MOST_DRIFT_ROWS = 15
 BAR_WIDTH = 30
-_WORST_FIRST = ("failed", "accepted", "warning", "passed")
+_WORST_FIRST: tuple[Outcome, ...] = ("failed", "accepted", "warning", "passed")
 
 
 def publish_summary(run: Run) -> None:
@@ -25,28 +27,45 @@ def as_markdown(summary: Summary) -> str:
     parts = [_text(line) for line in summary.outcome.splitlines()]
     parts.append("\n".join(f"- {_text(name)}: {_text(v)}" for name, v in summary.facts.items()))
     parts += map(_text, summary.notes)
+    if summary.checks:
+        parts += _checks(summary.checks)
     if summary.figures:
-        parts += _table("Figures", list(summary.figures[0]), (f.values() for f in summary.figures))
+        # On its side, because the UI's column is narrow.
+        header, *rows = (
+            [name.replace("_", " "), *(each.get(name, "") for each in summary.figures)]
+            for name in summary.figures[0]
+        )
+        parts += ["### Figures", _grid(header, rows)]
     if summary.histogram:
         width, tallest = 100 // len(summary.histogram), max(summary.histogram)
         bars = (
             (f"{place * width} to {(place + 1) * width}%", count, _bar(count / tallest))
             for place, count in enumerate(summary.histogram)
         )
-        parts += _table("Score distribution", ["Probability", "Customers", ""], bars)
+        parts += ["### Score distribution", _grid(["Probability", "Customers", ""], bars)]
     if summary.drift:
         worst = sorted(summary.drift.items(), key=lambda item: -item[1])[:MOST_DRIFT_ROWS]
-        parts += _table("Drift from the training data", ["Feature", "PSI"], worst)
-    if summary.checks:
-        checks = sorted(summary.checks, key=lambda check: _WORST_FIRST.index(check.outcome))
-        rows = ((c.outcome, c.name, c.expected, c.observed) for c in checks)
-        parts += _table("Checks", ["Outcome", "Check", "Expected", "Found"], rows)
+        parts += ["### Drift from the training data", _grid(["Feature", "PSI"], worst)]
     return "\n\n".join(filter(None, parts))
 
 
-def _table(title: str, header: Sequence[str], rows: Iterable[Iterable[object]]) -> list[str]:
+def _checks(checks: Sequence[Check]) -> list[str]:
+    """Count those that passed, and spell out the rest."""
+    counts = Counter(check.outcome for check in checks)
+    parts = [
+        "### Checks",
+        ", ".join(f"{counts[each]} {each}" for each in _WORST_FIRST if counts[each]),
+    ]
+    worst_first = sorted(checks, key=lambda check: _WORST_FIRST.index(check.outcome))
+    rows = [
+        (c.outcome, c.name, c.expected, c.observed) for c in worst_first if c.outcome != "passed"
+    ]
+    return [*parts, _grid(["Outcome", "Check", "Expected", "Found"], rows)] if rows else parts
+
+
+def _grid(header: Sequence[object], rows: Iterable[Iterable[object]]) -> str:
     lines = [map(_text, header), ["---"] * len(header), *(map(_text, row) for row in rows)]
-    return [f"### {title}", "\n".join(f"| {' | '.join(line)} |" for line in lines)]
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
 def _bar(share: float) -> str:

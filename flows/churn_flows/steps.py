@@ -18,6 +18,7 @@ from prefect.states import Failed
 from churn.errors import ChurnError, PassingError, UnreachableError
 from churn.jobs.failures import explain
 from churn.jobs.run import Run, RunKind
+from churn.operations.timetable import plain_utc
 from churn.progress import paced, say
 from churn.project import Project
 from churn.validation.checks import Waiver
@@ -92,8 +93,7 @@ def _project_folder() -> Path:
 
 def scheduled_time() -> datetime:
     """A run that somebody has brought forward keeps its old time in Prefect."""
-    scheduled: datetime = runtime.flow_run.scheduled_start_time
-    return min(scheduled, datetime.now(UTC))
+    return min(plain_utc(runtime.flow_run.scheduled_start_time), datetime.now(UTC))
 
 
 def _run_name(verb: str) -> str:
@@ -120,14 +120,14 @@ def _may_pass(_task: Any, attempt: TaskRun, state: State[Any]) -> bool:
     return True
 
 
-def _without_tracebacks(record: logging.LogRecord) -> bool:
-    """Show an expected failure in a task's log as its message."""
+def _keep_the_log_readable(record: logging.LogRecord) -> bool:
+    """Show an expected failure as its message, and leave tasks' states to the UI's graph."""
     if record.exc_info and isinstance(error := record.exc_info[1], ChurnError):
         record.msg, record.args, record.exc_info = "%s", (str(error),), None
-    return True
+    return not str(record.msg).startswith("Finished in state")
 
 
-logging.getLogger("prefect.task_runs").addFilter(_without_tracebacks)
+logging.getLogger("prefect.task_runs").addFilter(_keep_the_log_readable)
 
 
 def _begin(run: Run, as_of: date | None = None) -> None:

@@ -9,11 +9,13 @@ import socketserver
 import subprocess
 import sys
 import threading
+from datetime import UTC, datetime
 from http.server import BaseHTTPRequestHandler
 
 import httpx
 import psutil
 
+from churn.demo.company import ID
 from servers import free_port, wait_until
 from workspace import CHURN, days_ago
 
@@ -23,6 +25,10 @@ KILL = "os.kill(os.getpid(), 9)"
 def publish(project, company, days, *options):
     name = project.write(company.extract(days_ago(days)))
     return project.churn("score", name, "--as-of", days_ago(days), *options)
+
+
+def customers(company, days):
+    return set(company.extract(days_ago(days))[ID].to_pylist())
 
 
 def live_date(project):
@@ -139,6 +145,18 @@ class Served:
     def trigger(self, deployment="nightly"):
         [found] = self.api("/deployments/filter", deployments={"name": {"any_": [deployment]}})
         return self.api(f"/deployments/{found['id']}/create_flow_run", state={"type": "SCHEDULED"})
+
+    def bring_forward(self, flow="nightly-scoring"):
+        """Make the schedule's next run due now."""
+        run = wait_until(lambda: self.runs("SCHEDULED", flow=flow), what="the schedule")[0]
+        now = {"scheduled_time": datetime.now(UTC).isoformat()}
+        state = {"type": "SCHEDULED", "state_details": now}
+        self.api(f"/flow_runs/{run['id']}/set_state", state=state, force=True)
+        return run
+
+    def made_up_run(self):
+        runs = self.api("/flow_runs/filter", flow_runs={"tags": {"all_": ["made-up"]}})
+        return max(runs, key=lambda run: run["created"])
 
     def outcome(self, run):
         def ended():

@@ -12,7 +12,7 @@ import pytest
 
 from churn.database.scores.postgres import PostgresTables
 from churn.nightly import publication
-from operations.running import KILL, live_date, publish, run_command, with_fault
+from operations.running import KILL, customers, live_date, publish, run_command, with_fault
 from servers import free_port
 from workspace import days_ago
 
@@ -82,7 +82,7 @@ def test_a_database_restart_during_the_load_is_outlasted(
 ):
     during_the_load(monkeypatch, lambda: (postgres.stop(), postgres.start()))
     assert "Trying again" in publish(on_postgres, company, 0)
-    assert len(on_postgres.scores()) == len(company.extract(days_ago(0)))
+    assert set(on_postgres.scores()) == customers(company, 0)
 
 
 def test_a_run_that_lost_its_lock_gives_way_to_the_one_that_took_it(
@@ -101,7 +101,7 @@ def test_a_run_that_lost_its_lock_gives_way_to_the_one_that_took_it(
     name = on_postgres.write(company.extract(days_ago(40)))
     refusal = on_postgres.refused("score", name)
     assert "lost its lock" in refusal
-    assert len(on_postgres.scores()) == len(company.extract(days_ago(3)))
+    assert set(on_postgres.scores()) == customers(company, 3) != customers(company, 40)
 
 
 def test_two_machines_at_once_publish_one_after_the_other(on_postgres, company, tmp_path):

@@ -2,7 +2,7 @@ import getpass
 import json
 import sys
 
-from operations.running import live_date, publish, run_command
+from operations.running import customers, live_date, publish, run_command
 from workspace import days_ago
 
 
@@ -93,7 +93,7 @@ def test_history_is_kept_until_told_and_then_spares_the_rollback_target(on_each_
     assert "Pruned 1" in publish(project, company, 20)
     assert kept_dates(project) == [str(days_ago(30)), str(days_ago(20))]
     project.churn("rollback")
-    assert len(project.scores()) == len(company.extract(days_ago(30)))
+    assert set(project.scores()) == customers(company, 30) != customers(company, 20)
 
 
 def test_pruning_spares_the_dates_whose_labels_are_unfinished(trained, company):

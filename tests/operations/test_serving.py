@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import signal
 import sqlite3
 import stat
 from contextlib import closing
@@ -46,14 +47,9 @@ def first_runs(tmp_path_factory, company, postgres, inbox):
         CHURN_ALERT_SMTP_PASSWORD=SECRET,
     ) as served:
         served.start("--test-alert")
-        ended = []
         # The night comes first, as it does for most new projects.
-        for flow in ("nightly-scoring", "weekly-training"):
-            run = wait_until(lambda flow=flow: served.runs("SCHEDULED", flow=flow))[0]
-            now = {"scheduled_time": datetime.now(UTC).isoformat()}
-            state = {"type": "SCHEDULED", "state_details": now}
-            served.api(f"/flow_runs/{run['id']}/set_state", state=state, force=True)
-            ended.append(served.outcome(run))
+        flows = ("nightly-scoring", "weekly-training")
+        ended = [served.outcome(served.bring_forward(flow)) for flow in flows]
         yield served, ended
 
 
@@ -185,25 +181,37 @@ def test_a_killed_run_turns_crashed_and_the_next_outlasts_a_database_restart(
     assert served.outcome(run)["state_type"] == "COMPLETED"
 
 
-def test_a_dead_child_is_restarted_and_a_killed_serve_leaves_no_orphans(served, monkeypatch):
+def test_a_dead_child_is_restarted(served):
     [server] = served.children("serving.server")
     server.kill()
     wait_until(lambda: "server is back" in served.output, 300, "the restart")
+    assert served.runs("COMPLETED")
 
+
+@pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGKILL], ids=["stopped", "killed"])
+def test_a_reboot_in_the_middle_of_a_run_leaves_no_orphans_and_skips_no_night(
+    served, monkeypatch, ending
+):
     monkeypatch.setenv("CHURN_DATABASE_URL", served.project.url)
     with exclusive(Project(served.project.folder).database, "publishing", print):
-        run = served.trigger()
+        run = served.bring_forward()
         wait_until(lambda: "Waiting for another run" in served.log_of(run), 300, "the run")
         children = served.children()
         assert len(children) >= 3
-        served.process.kill()
+        served.process.send_signal(ending)
+        served.process.wait(120)
         have_ended(children)
+    rebooted = datetime.now(UTC)
+    made_up = served.start().made_up_run()
+    assert served.outcome(made_up)["state_type"] == "COMPLETED"
+    assert not served.runs("RUNNING") and datetime.fromisoformat(made_up["created"]) > rebooted
 
 
 def test_after_three_days_down_a_moved_project_publishes_the_newest_date_first(
     first_runs, inbox, company, tmp_path, prefect_api
 ):
-    original = first_runs[0]
+    original = first_runs[0].start()
+    wait_until(lambda: original.runs("SCHEDULED"), what="the schedule")
     original.stop()
     project = Workspace(shutil.copytree(original.project.folder, tmp_path / "moved"))
     project.configure("sources", scoring="inbox/{as_of}.csv", settle_seconds=0)
@@ -216,8 +224,8 @@ def test_after_three_days_down_a_moved_project_publishes_the_newest_date_first(
     with closing(sqlite3.connect(project.folder / ".prefect/prefect.db")) as prefect, prefect:
         prefect.execute("UPDATE deployment SET created = datetime(created, '-9 days')")
         prefect.execute(
-            """UPDATE flow_run SET expected_start_time = datetime(expected_start_time, '-4 days'),
-                next_scheduled_start_time = datetime(next_scheduled_start_time, '-4 days')
+            """UPDATE flow_run SET expected_start_time = datetime('now', '-3 days'),
+                next_scheduled_start_time = datetime('now', '-3 days')
             WHERE state_type = 'SCHEDULED'
                 AND deployment_id = (SELECT id FROM deployment WHERE name = 'nightly')"""
         )
@@ -225,10 +233,9 @@ def test_after_three_days_down_a_moved_project_publishes_the_newest_date_first(
     with Served(project, **alerts) as served:
         served.start()
         inbox.expect("Nothing published by", f"Those of {days_ago(4)} are still live")
-        [made_up] = served.api("/flow_runs/filter", flow_runs={"tags": {"all_": ["made-up"]}})
-        assert served.outcome(made_up)["state_type"] == "COMPLETED"
+        assert served.outcome(served.made_up_run())["state_type"] == "COMPLETED"
         status = json.loads(served.command("status", "--json").stdout)
-        upcoming = served.runs("SCHEDULED")[0]["expected_start_time"]
+        upcoming = wait_until(lambda: served.runs("SCHEDULED"))[0]["expected_start_time"]
         children = served.children()
         assert served.stop() == 0 and "Traceback" not in served.output
         have_ended(children)

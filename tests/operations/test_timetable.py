@@ -4,7 +4,7 @@ from itertools import islice
 
 import pytest
 
-from churn.operations.timetable import last_time, times_after
+from churn.operations.timetable import last_time, plain_utc, times_after
 from churn.project import Project
 
 
@@ -16,7 +16,7 @@ def test_a_year_of_clock_changes_gives_one_run_for_each_date(trained, zone, cron
     trained.configure("schedule", timezone=zone)
     project, start = Project(trained.folder), datetime(2026, 1, 1, 12, tzinfo=UTC)
     schedule = CronSchedule(cron=cron, timezone=zone)
-    fired = [time.astimezone(UTC) for time in asyncio.run(schedule.get_dates(365, start))]
+    fired = [plain_utc(time) for time in asyncio.run(schedule.get_dates(365, start))]
 
     days = [time.astimezone(project.zone).date() for time in fired]
     assert days == [days[0] + timedelta(place) for place in range(365)]

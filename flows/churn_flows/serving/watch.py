@@ -39,8 +39,8 @@ def make_up_for_downtime(
     due = {"expected_start_time": {"before_": now}}
     missed = [run for run in _runs(client, "SCHEDULED", **ours, **due) if _is_regular(run)]
     ended = _runs(client, "COMPLETED", "FAILED", "CRASHED", "CANCELLED", **ours)
-    cut_short = list(filter(_is_regular, ended))[:1]
-    owed = missed + [run for run in cut_short if run.state and run.state.is_crashed()]
+    last = next(filter(_is_regular, ended), None)
+    owed = [*missed, last] if last and _was_cut_short(last) else missed
     if not owed:
         return
     last_due = last_time(project, cron, now)
@@ -99,13 +99,19 @@ def _runs(client: SyncPrefectClient, *states: str, **conditions: object) -> list
         flow_run_filter=FlowRunFilter.model_validate(
             {"state": {"type": {"any_": states}}, **conditions}
         ),
-        sort=FlowRunSort.EXPECTED_START_TIME_DESC,
+        sort=FlowRunSort.START_TIME_DESC,
     )
 
 
 def _is_regular(run: FlowRun) -> bool:
     """Whether the schedule asked for this run, and not a person."""
     return run.auto_scheduled or "made-up" in run.tags
+
+
+def _was_cut_short(run: FlowRun) -> bool:
+    """A clean reboot cancels a run, and only the message tells that from a person's doing so."""
+    state = run.state
+    return state is not None and (state.is_crashed() or "shutting down" in (state.message or ""))
 
 
 def _is_alive(run: FlowRun) -> bool:
