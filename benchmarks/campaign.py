@@ -29,8 +29,8 @@ from retention.simulated_campaign import SimulatedCampaign
 CLAIMS = ("calling helps", "calling harms")
 
 
-def intervals(seeds):
-    for multiplier in (0.5, 1.0):
+def intervals(seeds, multipliers):
+    for multiplier in multipliers:
         counts, errors, truths = Counter(), [], []
         for seed in range(seeds):
             with tempfile.TemporaryDirectory() as folder:
@@ -95,8 +95,9 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("what", choices=["intervals", "retraining"])
     parser.add_argument("--seeds", type=int)
+    parser.add_argument("--multipliers", type=float, nargs="+", default=[0.5, 1.0])
     arguments = parser.parse_args()
     if arguments.what == "intervals":
-        intervals(arguments.seeds or 300)
+        intervals(arguments.seeds or 300, arguments.multipliers)
     else:
         retraining(arguments.seeds or 3)

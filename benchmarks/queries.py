@@ -20,7 +20,7 @@ import sqlalchemy as sa
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
-from churn.database import publishing, runs, views
+from churn.database import publishing, runs, schema, views
 from churn.database.connection import Database
 from churn.database.opening import prepare
 from churn.database.scores import score_tables
@@ -35,6 +35,7 @@ QUERIES = {
         "SELECT * FROM churn_score_history WHERE customer_id = '{id}' ORDER BY as_of_date"
     ),
     "the top 1,000": "SELECT * FROM churn_scores ORDER BY risk_rank LIMIT 1000",
+    "the top 1,000 by filter": "SELECT * FROM churn_scores WHERE risk_rank <= 1000",
     "the call list": "SELECT * FROM churn_call_list ORDER BY priority",
 }
 SETTINGS = Settings(
@@ -90,6 +91,10 @@ def fill(database, ids, nights):
             publishing.publish(connection, database, run_id, facts, {"feature": 0})
             calls.issue(connection, run_id)
         publishing.sweep(database)
+    if not database.is_sqlite:
+        with database.writing() as connection:
+            # As autovacuum would have done by the morning.
+            connection.exec_driver_sql(f"ANALYZE {', '.join(schema.metadata.tables)}")
 
 
 def time_queries(database, ids):

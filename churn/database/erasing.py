@@ -10,6 +10,7 @@ from churn.database.connection import Database
 from churn.database.runs import record_action
 from churn.database.scores import score_tables
 from churn.database.scores.base import table_of
+from churn.database.scores.postgres import RECENT
 from churn.errors import PassingError
 
 IDS_AT_ONCE = 10_000
@@ -95,6 +96,6 @@ def _scrub_postgresql(database: Database) -> None:
             connection.execute(sa.delete(table).filter_by(customer_id=""))
     with database.reading() as connection:
         connection.execution_options(isolation_level="AUTOCOMMIT")
-        names = [table.name for table in (*_TABLES.values(), schema.unscored)]
+        names = [RECENT, *(table.name for table in (*_TABLES.values(), schema.unscored))]
         names += map(table_of, score_tables(database).stored_runs(connection))
         connection.exec_driver_sql(f"VACUUM (ANALYZE, TRUNCATE false) {', '.join(names)}")

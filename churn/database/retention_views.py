@@ -7,13 +7,15 @@ from collections.abc import Mapping
 CALL_LIST = """
     SELECT c.priority, c.customer_id, s.churn_probability,
         s.churn_probability * s.customer_value AS value_at_risk, s.customer_value,
-        {band} AS risk_band, r1.reason AS reason_1, r2.reason AS reason_2, r3.reason AS reason_3,
+        {band} AS risk_band,
+        (SELECT reason FROM _churn_reasons WHERE run_id = r.run_id AND code = s.reason_1) reason_1,
+        (SELECT reason FROM _churn_reasons WHERE run_id = r.run_id AND code = s.reason_2) reason_2,
+        (SELECT reason FROM _churn_reasons WHERE run_id = r.run_id AND code = s.reason_3) reason_3,
         r.as_of_date, r.model_version, r.run_id {carried}
     FROM _churn_live_run r
     CROSS JOIN _churn_call_lists l
     CROSS JOIN _churn_selections c
     CROSS JOIN {listed_row} s
-    {reasons}
     WHERE l.run_id = r.run_id AND c.run_id = r.run_id AND s.customer_id = c.customer_id
         AND c.priority IS NOT NULL AND NOT (SELECT {is_stale} FROM _churn_project p)
         AND (SELECT count(*) FROM churn_opt_outs o WHERE o.customer_id = c.customer_id) = 0

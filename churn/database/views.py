@@ -46,8 +46,10 @@ _PREVIOUS_RUN = """
 _BAND = """CASE WHEN s.risk_rank - 1 < r.rows_ranked / 10.0 THEN 'high'
     WHEN s.risk_rank - 1 < r.rows_ranked * 3 / 10.0 THEN 'medium' ELSE 'low' END"""
 
+# Given r.run_id instead, PostgreSQL may look a code up among every night's reasons.
 _REASONS = "\n".join(
-    f"LEFT JOIN _churn_reasons r{n} ON r{n}.run_id = r.run_id AND r{n}.code = s.reason_{n}"
+    f"LEFT JOIN _churn_reasons r{n} ON r{n}.code = s.reason_{n}"
+    f" AND r{n}.run_id = (SELECT run_id FROM _churn_live_run)"
     for n in (1, 2, 3)
 )
 

@@ -26,6 +26,10 @@ RECENT_DATES = 3
 # A request for an exclusive lock holds up new readers, so it must give up quickly.
 TIDY_WAIT = "100ms"
 
+_IS_ANALYSED = (
+    f"SELECT 1 FROM pg_stats WHERE schemaname = current_schema AND tablename = '{RECENT}'"
+)
+
 
 class PostgresTables(ScoreTables):
     fixed_views: ClassVar[dict[str, str]] = {
@@ -101,6 +105,10 @@ class PostgresTables(ScoreTables):
             for run_id in self.stored_runs(connection) - self._recent_runs(connection):
                 if parents.get(table_of(run_id)) == RECENT:
                     self._move(connection, run_id, RECENT, OLDER)
+            # Once is enough. Without it the planner expects the join to the previous night to give
+            # billions of rows, and spends half a second compiling the query.
+            if not connection.scalar(sa.text(_IS_ANALYSED)):
+                connection.exec_driver_sql(f"ANALYZE {RECENT} (customer_id)")
 
     def replace_view(self, connection: sa.Connection, name: str, query: str) -> None:
         statement = f"CREATE OR REPLACE VIEW {name} AS {query}"

@@ -7,7 +7,6 @@ revision = "0001"
 down_revision = None
 
 _TABLES_WITHOUT_ID_STATISTICS = (
-    "_churn_recent_rows",
     "_churn_older_rows",
     "_churn_unscored",
     "_churn_selections",
@@ -47,6 +46,8 @@ def _create_partitioned_scores(name: str) -> None:
         ) PARTITION BY LIST (run_id)"""
     )
     op.execute(f"CREATE UNIQUE INDEX {name}_by_customer ON {name} (customer_id, run_id)")
+    # The views read one night at a time, and within a night each id is unique.
+    op.execute(f"ALTER TABLE ONLY {name} ALTER customer_id SET (n_distinct_inherited = -1)")
     op.execute(f"CREATE INDEX {name}_by_rank ON {name} (risk_rank)")
 
 
