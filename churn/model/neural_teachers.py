@@ -54,8 +54,8 @@ class Members(keras.Layer):  # type: ignore[misc]
             [isinstance(f, Categories) and f.size > SMALL_CATEGORY for f in features]
         )
 
-        def weight(*shape: int, limit: float = 0, centre: float = 0) -> keras.Variable:
-            values = (centre + random.uniform(-limit, limit, shape)).astype(np.float32)
+        def weight(*shape: int, limit: float = 0) -> keras.Variable:
+            values = random.uniform(-limit, limit, shape).astype(np.float32)
             return self.add_weight(shape=shape, initializer=lambda *_, **__: values)
 
         self.projection = weight(

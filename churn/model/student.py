@@ -11,8 +11,10 @@ from churn.model.export import through
 from churn.model.lessons import Floats, Lessons
 from churn.model.teachers import Blend
 
-WIDTH = 4
-LAYERS = (64, 32)
+# The width of a token's vector, then of each layer. The larger network is slower to score, so
+# only a blend with fine detail gets it.
+SMALL = (4, 64, 32)
+LARGE = (8, 128, 32)
 BATCH_SIZE = 512
 EPOCHS = 7
 MOST_STEPS = 20_000
@@ -29,15 +31,15 @@ ROWS_LABELLED_AT_ONCE = 100_000
 class SharedEmbedding(keras.Layer):  # type: ignore[misc]
     """A token's vector is a smooth function of its value, plus a correction of its own."""
 
-    def __init__(self, lessons: Lessons, seed: int) -> None:
+    def __init__(self, lessons: Lessons, width: int, seed: int) -> None:
         super().__init__()
         self.lessons = lessons
         self.codes = token_codes(lessons)
         self.projection = self.add_weight(
-            shape=(len(lessons.encoder.features), SLOTS, WIDTH),
+            shape=(len(lessons.encoder.features), SLOTS, width),
             initializer=keras.initializers.RandomUniform(-0.1, 0.1, seed),
         )
-        self.corrections = self.add_weight(shape=(len(self.codes), WIDTH), initializer="zeros")
+        self.corrections = self.add_weight(shape=(len(self.codes), width), initializer="zeros")
 
     def call(self, tokens: tf.Tensor) -> tf.Tensor:
         smooth = tf.einsum("bfs,fsw->bfw", tf.gather(self.codes, tokens), self.projection)
@@ -63,8 +65,9 @@ class SharedEmbedding(keras.Layer):  # type: ignore[misc]
 
 def train_student(lessons: Lessons, blend: Blend, random: np.random.Generator) -> keras.Sequential:
     tokens, log_odds = label_rows(lessons, blend, random)
-    embedding = SharedEmbedding(lessons, seed=int(random.integers(2**30)))
-    head = build_head(float(log_odds.mean()), random)
+    width, *layers = LARGE if blend.is_intricate else SMALL
+    embedding = SharedEmbedding(lessons, width, seed=int(random.integers(2**30)))
+    head = build_head(layers, float(log_odds.mean()), random)
     inputs = keras.Input(tokens.shape[1:], dtype="int32")
     learner = keras.Model(inputs, through([embedding, *head], inputs))
 
@@ -82,11 +85,13 @@ def train_student(lessons: Lessons, blend: Blend, random: np.random.Generator) -
     optimizer = keras.optimizers.AdamW(rate, weight_decay=0.03, beta_2=0.99)
     compile_epoch(learner, optimizer, loss)(batches, tokens, log_odds)
 
-    lookup = keras.layers.Embedding(lessons.encoder.size, WIDTH, weights=embedding.table())
+    lookup = keras.layers.Embedding(lessons.encoder.size, width, weights=embedding.table())
     return keras.Sequential([inputs, lookup, *head, keras.layers.Activation("sigmoid")])
 
 
-def build_head(mean_log_odds: float, random: np.random.Generator) -> list[keras.Layer]:
+def build_head(
+    sizes: list[int], mean_log_odds: float, random: np.random.Generator
+) -> list[keras.Layer]:
     def dense(units: int, bias: float = 0) -> keras.Layer:
         return keras.layers.Dense(
             units,
@@ -95,7 +100,7 @@ def build_head(mean_log_odds: float, random: np.random.Generator) -> list[keras.
         )
 
     layers = [keras.layers.Flatten()]
-    for units in LAYERS:
+    for units in sizes:
         layers += [dense(units), keras.layers.Activation("relu")]
     return [*layers, dense(1, mean_log_odds)]
 

@@ -34,13 +34,16 @@ class Blend:
         self.history = deep.history
         self.teachers: list[Teacher] = [deep, NeuralTeacher(lessons, ADDITIVE, random)]
         growers = {"shallow boosted trees": boost_shallow, "bushy boosted trees": boost_bushy}
-        if lessons.rows.tokens.size <= MOST_CELLS_FOR_FOREST:
+        has_forest = lessons.rows.tokens.size <= MOST_CELLS_FOR_FOREST
+        if has_forest:
             growers["a forest"] = grow_forest
         for name, grow in growers.items():
             progress(f"Training the teachers: {name}")
             self.teachers.append(TreeTeacher(lessons, grow, random))
         opinions = np.column_stack([teacher.out_of_fold for teacher in self.teachers])
         *self.weights, self.intercept = weigh(opinions, lessons.churned[lessons.judged])
+        # The last two, the bushy trees and the forest, lead where small groups behave alike.
+        self.is_intricate = has_forest and sum(self.weights[-2:]) > sum(self.weights[:-2])
 
     def log_odds(self, rows: Rows) -> Floats:
         total = np.full(len(rows), self.intercept, dtype=np.float32)

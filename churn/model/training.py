@@ -17,7 +17,7 @@ from churn.model.lessons import FOLDS, Lessons
 from churn.model.plain import train_plain
 from churn.model.plain_inputs import PlainInputs
 from churn.model.settings import ModelSettings
-from churn.model.student import WIDTH, train_student
+from churn.model.student import train_student
 from churn.model.teachers import Blend
 
 # Rows times features. It bounds the default network's time and memory.
@@ -45,11 +45,12 @@ def fit(
         network, history = train_plain(inputs, churned, places, settings, progress)
     else:
         plain, inputs = None, np.ascontiguousarray(tokens[order])
-        owners = [index for index in range(tokens.shape[1]) for _ in range(WIDTH)]
         del tokens
         network, history = distil(
             Lessons(encoder, inputs, churned, places), settings.seed, progress
         )
+        width = network.layers[0].output_dim
+        owners = [index for index in range(inputs.shape[1]) for _ in range(width)]
 
     progress("Exporting the network")
     return Model(
