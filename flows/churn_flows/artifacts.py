@@ -54,7 +54,7 @@ def _checks(checks: Sequence[Check]) -> list[str]:
     counts = Counter(check.outcome for check in checks)
     parts = [
         "### Checks",
-        ", ".join(f"{counts[each]} {each}" for each in _WORST_FIRST if counts[each]),
+        " ".join(f"{each.capitalize()}: {counts[each]}." for each in _WORST_FIRST if counts[each]),
     ]
     worst_first = sorted(checks, key=lambda check: _WORST_FIRST.index(check.outcome))
     rows = [

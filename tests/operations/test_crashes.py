@@ -4,7 +4,7 @@ import shutil
 import sqlite3
 import subprocess
 import sys
-from contextlib import closing
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 import psycopg
@@ -26,14 +26,16 @@ def on_postgres(trained, postgres):
     return trained
 
 
-def during_the_load(monkeypatch, event):
+def during_the_load(monkeypatch, event, afterwards=lambda: None):
     """Have something happen once, between the copy and the indexes."""
     build_index, pending = PostgresTables._build_index, [event]
 
     def interrupted(tables, statement):
-        if "by_rank" in statement and pending:
-            pending.pop()()
-        build_index(tables, statement)
+        with ExitStack() as stack:
+            if "by_rank" in statement and pending:
+                pending.pop()()
+                stack.callback(afterwards)
+            build_index(tables, statement)
 
     monkeypatch.setattr(PostgresTables, "_build_index", interrupted)
 
@@ -80,7 +82,7 @@ def test_a_killed_erasure_is_finished_by_the_next_run(trained, company):
 def test_a_database_restart_during_the_load_is_outlasted(
     on_postgres, postgres, company, monkeypatch
 ):
-    during_the_load(monkeypatch, lambda: (postgres.stop(), postgres.start()))
+    during_the_load(monkeypatch, postgres.stop, afterwards=postgres.start)
     assert "Trying again" in publish(on_postgres, company, 0)
     assert set(on_postgres.scores()) == customers(company, 0)
 

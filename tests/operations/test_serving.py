@@ -247,3 +247,12 @@ def test_after_three_days_down_a_moved_project_publishes_the_newest_date_first(
     assert status["gaps"] == [str(days_ago(2))]
     promised = datetime.fromisoformat(status["next_runs"]["scoring"])
     assert datetime.fromisoformat(upcoming) == promised
+
+
+def test_serve_exits_1_when_a_child_cannot_be_restarted(served):
+    (served.project.folder / "churn.toml").write_text("not TOML")
+    children = served.children()
+    [scheduler] = served.children("serving.scheduler")
+    scheduler.kill()
+    assert served.process.wait(300) == 1 and "scheduler didn't start" in served.output
+    have_ended(children)
