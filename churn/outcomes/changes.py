@@ -108,7 +108,10 @@ class _EarlierValues:
         names = [name for name in names if name in numbers]
         hashes: list[Hashes] = [np.empty(0, np.uint64)]
         parts: dict[str, list[Values]] = {name: [] for name in names}
+        # Judged on every row, or one customer's change would depend on who else was asked for.
+        filled: set[str] = set()
         for rows in read_snapshot(path, contract, names):
+            filled.update(name for name in names if rows[name].null_count < len(rows))
             batch = hash_ids(rows[contract.id])
             chosen = slice(None) if wanted is None else wanted.find(batch) >= 0
             hashes.append(batch[chosen])
@@ -119,11 +122,9 @@ class _EarlierValues:
         self.index = IdIndex(everyone)
         repeats, others = self.index.repeats()
         self.values = {}
-        for name in names:
+        for name in filled:
             # The last place is where a customer who isn't found lands.
             values = np.concatenate([*parts.pop(name), np.full(1, np.nan, np.float32)])
-            if np.isnan(values).all():
-                continue
             # An id whose rows disagree has no value, whatever their order.
             values[self.index.find(everyone[repeats[values[repeats] != values[others]]])] = np.nan
             self.values[name] = values
