@@ -127,14 +127,14 @@ def _start_from_history(
         events = read_events(request.events.source, outcomes)
         history = History(imported_snapshots(imported), events, outcomes, today)
         contract = leave_out_leaks(draft.contract, history)
+        decided = [
+            f"Imported {len(days):,} snapshots, {min(days)} to {max(days)}. "
+            f"The outcomes of {len(history.mature_dates):,} are known.",
+            *history.notes,
+        ]
         (folder / "snapshots").mkdir(mode=0o700, exist_ok=True)
         for path in history.snapshots.values():
             path.replace(folder / "snapshots" / path.name)
-    decided = [
-        f"Imported {len(days):,} snapshots, {min(days)} to {max(days)}. "
-        f"The outcomes of {len(history.mature_dates):,} are known.",
-        *history.notes,
-    ]
     if request.date_column:
         decided.append('Name the nightly extract with scoring = "PATH" under [sources].')
     return draft, contract, decided
