@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 
 from churn.errors import ChurnError
 from churn.extracts.contract import FAULT, SOURCE_ROW, Column, Contract
+from churn.extracts.raw import EmptySourceError
 from churn.extracts.reader import read_table
 from churn.extracts.sources import Source
 from churn.outcomes.settings import OutcomeSettings
@@ -38,10 +39,8 @@ def read_events(source: Source, settings: OutcomeSettings) -> Events:
     contract = Contract(id=settings.id, format=settings.format, columns=columns)
     try:
         rows = read_table(source, contract, need_id=True, need_label=False)
-    except ChurnError as error:
+    except EmptySourceError as error:
         # Unlike an extract, a list of leavers may be empty. Maturity won't take it at its word.
-        if not error.problem.endswith("no rows of data."):
-            raise
         return Events(SCHEMA.empty_table(), (error.problem,))
     good = rows.filter(rows[FAULT].is_null())
     started = good[settings.start] if settings.start else pa.nulls(len(good), pa.date32())
