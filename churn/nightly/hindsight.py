@@ -3,11 +3,10 @@
 from dataclasses import asdict
 
 from churn.database import performance, runs
-from churn.database.connection import Database
 from churn.database.scores import score_tables
 from churn.jobs.past import as_if_uncalled
 from churn.jobs.run import Run
-from churn.outcomes.decay import Decay, judge_decay
+from churn.outcomes.decay import judge_recorded
 from churn.outcomes.history import History
 from churn.retention.effect import judge_campaigns
 
@@ -48,15 +47,9 @@ def judge_mature_runs(run: Run, history: History) -> None:
         }
         for row in series[-_DATES_SHOWN:]
     ]
-    run.summary.notes.append(decay_of(database).summary)
+    run.summary.notes.append(judge_recorded(series).summary)
     enrolment_days = project.settings.retention.enrolment_days
     run.summary.notes += judge_campaigns(database, history, enrolment_days)
-
-
-def decay_of(database: Database) -> Decay:
-    from churn.outcomes.performance import Performance
-
-    return judge_decay(Performance(**row) for row in performance.overall_performance(database))
 
 
 _SHOWN = ("predicted_rate", "actual_rate", "auc", "top_decile_lift", "brier_score")

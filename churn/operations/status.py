@@ -70,11 +70,9 @@ def status_of(project: Project, serving_at: str | None) -> Status:
 def _decay(project: Project) -> tuple[bool | None, str | None]:
     if project.settings.outcomes is None:
         return None, None
-    from churn.outcomes.decay import judge_decay
-    from churn.outcomes.performance import Performance
+    from churn.outcomes.decay import judge_recorded
 
-    series = performance.overall_performance(project.database)
-    decay = judge_decay(Performance(**row) for row in series)
+    decay = judge_recorded(performance.overall_performance(project.database))
     return decay.decayed, decay.summary
 
 

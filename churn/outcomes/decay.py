@@ -1,9 +1,10 @@
 """Whether the newest realised figures are worse than luck can explain."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from math import sqrt
 from statistics import median
+from typing import Any
 
 from churn.outcomes.performance import Performance
 
@@ -20,6 +21,10 @@ FEWEST_LEAVERS = 10
 class Decay:
     decayed: bool
     summary: str
+
+
+def judge_recorded(rows: Iterable[Mapping[str, Any]]) -> Decay:
+    return judge_decay(Performance(**row) for row in rows)
 
 
 def judge_decay(series: Iterable[Performance]) -> Decay:
