@@ -15,6 +15,7 @@ from churn.database.locks import exclusive as exclusive_work
 from churn.database.opening import is_ours
 from churn.errors import ChurnError
 from churn.extracts.cells import parse_ids
+from churn.jobs.failures import DETAILS_FOLDER
 from churn.outcomes.importing import STAGING
 from churn.outcomes.snapshots import exclusive, remove_customers
 from churn.progress import Say
@@ -79,6 +80,7 @@ def finish_erasure(project: Project, say: Say, own_folder: Path | None = None) -
     with exclusive_work(project.database, "training", say):
         say("Erasing from the snapshots and the churn events")
         _clear_work(project.work, own_folder)
+        shutil.rmtree(project.folder / DETAILS_FOLDER, ignore_errors=True)
         damaged = _erase_from_files(project, pa.array(ids), erasure)
         deleted, elsewhere = erase_from_exports(project, pa.array(ids))
         erasure.removed += deleted
