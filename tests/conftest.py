@@ -7,7 +7,14 @@ from pathlib import Path
 import pytest
 
 from churn.demo.company import ID, LABEL, Company
-from servers import NO_TELEMETRY, Postgres, free_port, postgres_programs, running_prefect
+from servers import (
+    NO_TELEMETRY,
+    Postgres,
+    free_port,
+    postgres_programs,
+    running_prefect,
+    skip_outside_ci,
+)
 from workspace import Workspace, days_ago
 
 # Prefect reads its settings once, at import, so they must not wait for a fixture.
@@ -23,12 +30,6 @@ os.environ.update(
     PREFECT_HOME=PREFECT_HOME.name,
     PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL="CRITICAL",
 )
-
-
-def skip_outside_ci(reason):
-    if os.environ.get("CI"):
-        pytest.fail(reason)
-    pytest.skip(reason)
 
 
 @pytest.fixture(scope="session")
