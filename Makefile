@@ -24,7 +24,7 @@ demo: install
 	$(BIN)/churn demo
 
 test: install
-	$(BIN)/pytest
+	$(BIN)/pytest -n 2 --dist loadfile
 
 lint: install
 	$(BIN)/ruff check
@@ -35,6 +35,10 @@ lint: install
 bench: install
 	$(INSTALL) -e '.[bench]'
 	$(BIN)/python benchmarks/nightly.py
+	$(BIN)/python benchmarks/nightly.py --rows 5000000 --rounds 1 --databases PostgreSQL \
+		--rivals expert usual
+	$(BIN)/python benchmarks/growth.py
+	$(BIN)/python benchmarks/paths.py
 
 # Needs uv. The file holds versions only, for every platform.
 constraints:

@@ -18,6 +18,9 @@ PEERS = (sys.executable, RIVALS / "peers.py")
 
 
 def trained_project(folder: Path) -> Path:
+    """CHURN_BENCH_PROJECT names one that was trained on Telco before, to save the minute."""
+    if ready := os.environ.get("CHURN_BENCH_PROJECT"):
+        return Path(ready)
     measure(CHURN, "init", TELCO, "--id", ID, "--label", LABEL, "--project", folder)
     measure(CHURN, "train", "--project", folder)
     return folder
@@ -31,10 +34,10 @@ def copy_of(project: Path, folder: Path, url: str) -> Path:
     return folder
 
 
-def score_night(project: Path, extract: Path, night: int, url: str) -> Cost:
+def score_night(project: Path, extract: Path, night: int, url: str, *accepted: str) -> Cost:
     """Two files take turns, so the job is told not to stop at content that it has seen."""
     as_of = ("--as-of", date.today() - timedelta(night))
-    again = ("--accept", "unchanged", "--because", "benchmark")
+    again = [*(f"--accept={check}" for check in ("unchanged", *accepted)), "--because=benchmark"]
     return measure(CHURN, "score", extract, *as_of, *again, "--project", project, url=url)
 
 

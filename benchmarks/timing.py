@@ -62,8 +62,9 @@ def bench() -> Iterator[tuple[Path, Postgres]]:
         yield Path(scratch), postgres
 
 
-def enlarged(source: Path, id: str, label: str, rows: int, night: int) -> Path:
-    target = CACHE / f"{source.name.partition('.')[0]}_{rows}_{night}.csv"
+def enlarged(source: Path, id: str, label: str, rows: int, night: int, name: str = "") -> Path:
+    """The column `label` is dropped."""
+    target = CACHE / f"{name or source.name.partition('.')[0]}_{rows}_{night}.csv"
     if not target.exists():
         partial = target.with_name("partial.csv")
         measure(sys.executable, RIVALS / "enlarge.py", source, id, label, rows, partial, night)
