@@ -61,6 +61,13 @@ class DatabaseSettings(Section):
     )
 
 
+class Cluster(Section):
+    """A Dask cluster for the nightly job to check and score on."""
+
+    scheduler: str | None = None
+    part_rows: int = Field(default=500_000, ge=1)
+
+
 class Settings(Section):
     project_id: str
     contract: Contract
@@ -73,6 +80,7 @@ class Settings(Section):
     serve: ServeSettings = ServeSettings()
     alerts: AlertSettings = AlertSettings()
     history: HistorySettings = HistorySettings()
+    cluster: Cluster = Cluster()
     model: ModelSettings = ModelSettings()
     tune: dict[str, list[Any]] = Field(default_factory=dict)
 

@@ -32,7 +32,7 @@ def inspect_extract(scan: Scan, accounts: Accounts, settings: GateSettings) -> l
 def check_extract(run: Run, reading: Reading, waiver: Waiver) -> Scan:
     """Read and check an extract that isn't being scored."""
     run.say(f"Checking {reading.extract} against {reading.suite.file_name}")
-    scan = scan_extract(reading, run.folder, None, run.say)
+    scan = scan_extract(run, reading, None)
     accounts = settle(feather.read_table(scan.ledger)).accounts
     run.summary.facts["Source"] = str(reading.extract)
     summarise_rows(run, accounts, "used")

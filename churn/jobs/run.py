@@ -14,6 +14,7 @@ from churn.database import publishing, runs
 from churn.database.locks import Lock, exclusive, lost_lock
 from churn.errors import ChurnError, UnreachableError
 from churn.jobs.failures import explain
+from churn.jobs.spreading import Spread, in_threads
 from churn.progress import Say
 from churn.project import Project
 from churn.reports.run import write_run_report
@@ -54,6 +55,7 @@ class Run:
         started = datetime.now(project.zone)
         self.report = project.reports / f"{started:%Y-%m-%d_%H%M%S}_{kind}_{token[:4]}.html"
         self.run_id = 0
+        self.spread: Spread = in_threads
         # The flow runs that this one found to have been killed.
         self.killed: list[str] = []
         self._flow_run_id = flow_run_id

@@ -1,12 +1,11 @@
 """The one pass over an extract. It tallies, scores and keeps each batch, in bounded memory."""
 
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
-from typing import Protocol, TypeVar
+from typing import Protocol
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -16,18 +15,13 @@ from churn.extracts.hashing import hash_columns, hash_rows
 from churn.extracts.reader import read_batches
 from churn.jobs.arrivals import Extract
 from churn.jobs.content import Content, add_content, content_of
+from churn.jobs.run import Run
 from churn.outcomes.snapshots import SnapshotWriter, without_rows
-from churn.progress import Say
 from churn.retention.register import Register
 from churn.validation.accounts import ERASED, LEFT, UNLABELLED, ledger_of
 from churn.validation.profile import Profile, add_profiles
 from churn.validation.suite import Suite
 from churn.validation.tallies import Tally, tally_rows
-
-# One thread parses, and it can't keep more than a few busy.
-WORKERS = min(pa.cpu_count(), 4)
-
-T = TypeVar("T")
 
 
 class Scorer(Protocol):
@@ -48,6 +42,8 @@ class Reading:
     for_training: bool
     extra: Sequence[str] = ()
     erased: Register = field(default_factory=Register, repr=False)
+    # Read where the extract has them, for the sake of another model.
+    optional: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -69,21 +65,23 @@ class _Batch:
     profile: Profile
 
 
-def scan_extract(reading: Reading, folder: Path, scorer: Scorer | None, say: Say) -> Scan:
+def scan_extract(run: Run, reading: Reading, scorer: Scorer | None) -> Scan:
     batches = read_batches(
         reading.extract.source,
         reading.contract,
         need_id=not reading.for_training,
         need_label=reading.for_training,
         extra=[*reading.suite.columns, *reading.extra],
+        optional=reading.optional,
     )
-    snapshot_file, ledger_file = folder / "snapshot.parquet", folder / "ledger.arrow"
+    snapshot_file, ledger_file = run.folder / "snapshot.parquet", run.folder / "ledger.arrow"
     tally = Tally()
     content: Content = {}
     profile: Profile = {}
     with ExitStack() as stack:
         snapshot, ledger = stack.enter_context(SnapshotWriter(snapshot_file)), None
-        for batch in _in_parallel(lambda rows: _examine(rows, reading, scorer), batches):
+        examine = partial(_examine, reading=reading, scorer=scorer)
+        for batch in stack.enter_context(closing(run.spread(examine, batches))):
             if ledger is None:
                 ledger = stack.enter_context(pa.ipc.new_file(ledger_file, batch.ledger.schema))
             ledger.write_table(batch.ledger)
@@ -91,7 +89,7 @@ def scan_extract(reading: Reading, folder: Path, scorer: Scorer | None, say: Say
             tally += batch.tally
             content = add_content(content, batch.content)
             profile = add_profiles(profile, batch.profile)
-            say(f"Read {tally.rows:,} rows")
+            run.say(f"Read {tally.rows:,} rows")
     return Scan(reading, snapshot_file, ledger_file, tally, content, profile)
 
 
@@ -118,15 +116,3 @@ def _excuses(rows: pa.Table, reading: Reading) -> dict[str, pa.Array]:
     if reading.for_training:
         return {UNLABELLED: rows[reading.contract.label].is_null()}
     return {LEFT: rows[CHURNED]} if CHURNED in rows.column_names else {}
-
-
-def _in_parallel(work: Callable[[pa.Table], T], batches: Iterable[pa.Table]) -> Iterator[T]:
-    """Like `map`, in threads, and reading only a little ahead."""
-    pending: deque[Future[T]] = deque()
-    with ThreadPoolExecutor(WORKERS) as pool:
-        for rows in batches:
-            pending.append(pool.submit(work, rows))
-            if len(pending) > WORKERS:
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()

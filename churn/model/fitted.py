@@ -64,6 +64,10 @@ class Model:
         )
         self._reasons = Reasons(self.description.encoder)
 
+    def __reduce__(self) -> tuple[type[Self], tuple[Description, bytes, bytes]]:
+        """A session can't be sent to another process, so each makes its own."""
+        return type(self), (self.description, self.keras_archive, self.onnx_graph)
+
     @classmethod
     def load(cls, folder: Path) -> Self:
         return cls(

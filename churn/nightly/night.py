@@ -45,12 +45,13 @@ def score_night(run: Run, extract: Extract, champion: Champion, history: History
     # The history shows no carried columns, and older snapshots may lack them.
     carried = {} if run.kind == "backfill" else columns_to_carry(settings.retention)
     extra = [*settings.kept_columns, *carried.values()]
-    reading = Reading(extract, champion.contract, suite, False, extra, erased)
+    next_features = list(settings.contract.features)
+    reading = Reading(extract, champion.contract, suite, False, extra, erased, next_features)
     run.say(f"Scoring {extract} as of {extract.as_of} with model {champion.version.name}")
     changes = champion.changes(snapshots_of(run.project), extract.as_of)
     leavers = history.already_left(extract.as_of) if history else None
     scorer = NightScorer(champion, extract.as_of, changes, leavers, carried)
-    scan = scan_extract(reading, run.folder, scorer, run.say)
+    scan = scan_extract(run, reading, scorer)
     run.summary.notes += [*changes.notes, *(history.notes if history else ())]
     run.summary.facts |= {
         "Source": str(extract),

@@ -15,6 +15,7 @@ from churn.nightly import champion, gate, hindsight, night, publication, ranking
 from churn.operations import missed_nights, pruning, withdrawn
 from churn.project import Project
 from churn.validation.checks import Check, Waiver
+from churn_flows.cluster import use_cluster_if_named
 from churn_flows.parameters import Accept, AsOf, Because, By, File, ProjectFolder
 from churn_flows.steps import begin, job, scheduled_time, step, tracked_run, waiver_of
 from churn_flows.training import train_model
@@ -116,6 +117,7 @@ def _score_one_night(
 
 def score_and_publish(run: Run, extract: Extract, waiver: Waiver) -> None:
     begin(run, extract.as_of)
+    use_cluster_if_named(run)
     model = load_champion(run.project)
     history = read_history(run.project) if run.project.settings.outcomes else None
     if news := keep_if_news(run, score_extract(run, extract, model, history), history, waiver):

@@ -50,7 +50,7 @@ def train_model(
             lesson = label_snapshots(run, history, champion)
         else:
             extract = receive_extract(run.project, file, as_of)
-            lesson = gather_examples(validate_extract(run, extract, waiver), champion)
+            lesson = gather_examples(validate_extract(run, extract, champion, waiver), champion)
         if lesson and not is_repeat(run, lesson, champion):
             challenger = train_challenger(run, lesson)
             record_decision(run, challenger)

@@ -1,5 +1,6 @@
 import shutil
 
+import pyarrow.parquet as pq
 import pytest
 
 from churn.demo.company import ID, Company
@@ -20,9 +21,8 @@ def lingering():
 def history_folder(tmp_path_factory, prefect_api, lingering):
     project = Workspace(tmp_path_factory.mktemp("history"))
     deliver(lingering, project.folder, weekly(days_ago(210), days_ago(0)))
-    assert "Imported 31 snapshots" in project.churn(
-        "init", EXTRACTS, "--id", ID, "--events", EVENTS
-    )
+    decided = project.churn("init", EXTRACTS, "--id", ID, "--events", EVENTS)
+    assert "Imported 31 snapshots" in decided and "outcomes of 25 are known" in decided
     project.configure("outcomes", max_rows=10_000, segment="Contract", change_features="on")
     assert "Validated across time" in project.churn("train", "--as-of", FIRST_NIGHT)
     return project.folder
@@ -82,6 +82,7 @@ def test_a_score_with_change_features_can_be_reproduced(project):
 
 def test_retraining_waits_for_newly_mature_dates(project, lingering):
     assert "Unchanged" in project.churn("train", "--as-of", days_ago(41))
+    project.configure("model", network="plain", epochs=2, batch_size=256)
     assert "champion" in project.churn("train").partition("baseline")[0]
 
 
@@ -91,6 +92,14 @@ def test_a_stalled_event_feed_is_not_read_as_nobody_leaving(project, lingering):
     project.churn("score", "--as-of", FIRST_NIGHT)
     assert project.sql("SELECT * FROM churn_model_performance") == []
     assert "Unchanged" in project.churn("train")
+
+
+def test_a_column_added_for_the_next_model_is_kept_in_the_snapshots(trained, company):
+    trained.configure("columns.calls", type="number")
+    trained.churn("score", trained.write(company.extract(days_ago(1))), "--as-of", days_ago(1))
+    trained.churn("score", trained.write(company.extract(days_ago(0)).to_pandas().assign(calls=3)))
+    kept = [pq.read_schema(path).names for path in sorted(trained.folder.glob("snapshots/*"))]
+    assert ["calls" in names for names in kept] == [False, True]
 
 
 def test_a_labelled_project_can_import_its_past_and_backfill_it(trained, company):
