@@ -78,6 +78,16 @@ def fail_abandoned_runs(database: Database, kinds: Sequence[Kind]) -> list[str]:
         ]
 
 
+def release_claimed_versions(database: Database) -> set[str]:
+    """Return the names that failed trainings had claimed, once: they may be used again."""
+    runs = schema.runs
+    failed = (runs.c.kind == "train") & (runs.c.status == "failed")
+    with database.writing() as connection:
+        claimed = set(connection.scalars(sa.select(runs.c.model_version).where(failed))) - {None}
+        connection.execute(sa.update(runs).where(failed).values(model_version=None))
+    return claimed
+
+
 def status_of(database: Database, run_id: int) -> Status | None:
     with database.reading() as connection:
         query = sa.select(schema.runs.c.status).filter_by(run_id=run_id)

@@ -4,7 +4,7 @@ import pickle
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from functools import lru_cache, partial
+from functools import lru_cache
 from pathlib import Path
 from tempfile import NamedTemporaryFile
 from typing import Any, Protocol, TypeVar
@@ -40,7 +40,7 @@ def in_order(start: Callable[[T], Pending[R]], items: Iterable[T], ahead: int) -
 
 def in_threads(work: Work, batches: Iterable[pa.Table]) -> Results:
     with ThreadPoolExecutor(THREADS) as pool:
-        yield from in_order(partial(pool.submit, work), batches, THREADS)
+        yield from in_order(lambda rows: pool.submit(work, rows), batches, THREADS)
 
 
 def save_parts(batches: Iterable[pa.Table], folder: Path, part_rows: int) -> Iterator[Path]:

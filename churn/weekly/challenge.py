@@ -3,6 +3,7 @@
 import hashlib
 import json
 import re
+import shutil
 from dataclasses import dataclass, field
 from importlib.metadata import version as installed_version
 
@@ -75,7 +76,7 @@ def train(run: Run, lesson: Lesson) -> registry.RegisteredModel:
     from churn.model.challenger import train_challenger
 
     project, served = run.project, lesson.split.served
-    version = _next_version(project)
+    version = _claim_version(run)
     report = project.reports / f"model_{version}.html"
     reference = describe_training(
         served.features.select(list(lesson.contract.features)), served.churned
@@ -146,9 +147,17 @@ def _digest(project: Project, lesson: Lesson) -> str:
     return hashlib.sha256(json.dumps(recipe).encode()).hexdigest()
 
 
-def _next_version(project: Project) -> str:
-    """Count folders too: a killed run may have saved a version that it never registered."""
-    names = [model.version for model in registry.registered_models(project.database)]
-    names += [path.name for path in project.models.glob("v*")]
+def _claim_version(run: Run) -> str:
+    """The name goes on record first, so that what a killed run saved under it can be removed."""
+    project, database = run.project, run.project.database
+    registered = {model.version for model in registry.registered_models(database)}
+    abandoned = runs.release_claimed_versions(database) - registered
+    for version in abandoned:
+        shutil.rmtree(project.models / version, ignore_errors=True)
+        (project.reports / f"model_{version}.html").unlink(missing_ok=True)
+    # The folder may also hold versions that were registered in another database.
+    names = [*registered, *(path.name for path in project.models.glob("v*"))]
     numbers = [int(name[1:]) for name in names if re.fullmatch(r"v\d+", name)]
-    return f"v{max(numbers, default=0) + 1}"
+    version = f"v{max(numbers, default=0) + 1}"
+    runs.describe_run(database, run.run_id, model_version=version)
+    return version

@@ -46,6 +46,18 @@ def test_a_damaged_champion_is_refused_by_name_and_training_replaces_it(trained)
     assert "Promoted v2" in trained.churn("train")
 
 
+def test_a_version_that_was_saved_and_never_registered_is_cleared_away(trained):
+    trained.configure("model", **QUICK)
+    trained.sql(
+        "CREATE TRIGGER fault BEFORE INSERT ON _churn_models BEGIN SELECT raise(FAIL, 'no'); END"
+    )
+    trained.refused("train")
+    assert (trained.folder / "models" / "v2").exists()
+    trained.sql("DROP TRIGGER fault")
+    trained.churn("train")
+    assert {path.name for path in trained.folder.glob("models/v*")} == {"v1", "v2"}
+
+
 def test_explain_reproduces_a_published_score_with_the_captions(trained, company):
     trained.configure("columns.Contract", caption="The contract")
     for days in (8, 1):
