@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
 from churn.extracts.contract import FAULT, Contract
 from churn.extracts.hashing import hash_columns, hash_rows
@@ -24,13 +23,16 @@ class Repeats:
     sharing_an_id: int
 
 
-def find_repeats(ids: pa.Array, row_hashes: NDArray[np.uint64]) -> Repeats:
+def find_repeats(ids: pa.Array, row_hashes: pa.ChunkedArray) -> Repeats:
     """Compare neighbours after a stable sort, which the database load wants anyway."""
     by_id, later = sort_ids(ids)
+    if not len(later):
+        return Repeats(by_id, later, later, 0)
+    hashes = row_hashes.to_numpy()
     starts_group = np.diff(later.astype(np.int64), prepend=-1) != 1
     group = np.cumsum(starts_group) - 1
     first = later[starts_group] - 1
-    differs = row_hashes[by_id[later]] != row_hashes[by_id[later - 1]]
+    differs = hashes[by_id[later]] != hashes[by_id[later - 1]]
     disagrees = np.bincount(group, differs, len(first)) > 0
     return Repeats(
         by_id=by_id,
@@ -44,6 +46,7 @@ def usable_rows(rows: pa.Table, contract: Contract) -> pa.Table:
     """Drop faulty rows and conflicting ids, and keep exact repeats once."""
     usable = rows[FAULT].is_null().to_numpy().copy()
     if contract.id in rows.column_names and rows.num_rows:
-        repeats = find_repeats(rows[contract.id].combine_chunks(), hash_rows(hash_columns(rows)))
+        hashes = pa.chunked_array([hash_rows(hash_columns(rows))])
+        repeats = find_repeats(rows[contract.id].combine_chunks(), hashes)
         usable[repeats.exact] = usable[repeats.conflicting] = False
     return rows.filter(usable)

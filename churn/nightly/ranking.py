@@ -5,9 +5,9 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.feather as feather
 from numpy.typing import NDArray
 
+from churn.extracts.ordering import Places
 from churn.nightly.carrying import CARRIED
 from churn.nightly.champion import REASON_COLUMNS
 from churn.retention.selection import VALUE
@@ -33,44 +33,39 @@ class Ranking:
 
 
 def rank_scores(ledger_file: Path, run_id: int) -> Ranking:
-    """Columns are read one at a time, since all of them at once would double the peak memory."""
+    """Columns are fetched one at a time, since all of them at once would double the peak memory."""
 
-    def column(name: str) -> pa.Array:
-        return feather.read_table(ledger_file, [name], memory_map=False)[name].combine_chunks()
+    def mapped() -> pa.Table:
+        """Only the pages that are touched take memory, and only until the table is dropped."""
+        return pa.ipc.open_file(pa.memory_map(str(ledger_file))).read_all()
 
-    ids = column("customer_id")
-    accounted = {name: column(name) for name in ("source_row", "row_hash", "reason")}
-    settlement = settle(pa.table({"customer_id": ids, **accounted}))
-    assert settlement.by_id is not None
-    is_scored = settlement.reasons.is_null().to_numpy(zero_copy_only=False)
-    unscored = pa.table(
-        {"customer_id": ids, "source_row": accounted["source_row"], "reason": settlement.reasons}
-    ).filter(~is_scored)
-    unscored = unscored.append_column(
-        "run_id", pa.repeat(pa.scalar(run_id, "int32"), len(unscored))
+    def in_order(name: str) -> pa.Array:
+        return _compact(mapped()[name].combine_chunks()).take(order)
+
+    ids = mapped()["customer_id"].combine_chunks()
+    accounts, order = _set_aside(
+        mapped().drop_columns("customer_id").append_column("customer_id", ids),
+        run_id,
+        ledger_file.with_name("unscored.arrow"),
     )
-    order = settlement.by_id[is_scored[settlement.by_id]]
-    accounts = settlement.accounts
-    del accounted, settlement, is_scored
-
-    ids = ids.take(order)
-    probability = column("churn_probability").to_numpy()[order]
-    reasons = {name: column(name).take(order) for name in REASON_COLUMNS}
-    with pa.ipc.open_file(ledger_file) as file:
-        names = [name for name in file.schema.names if name == VALUE or name.startswith(CARRIED)]
-    carried = {name: _compact(column(name)).take(order) for name in names}
-    del order
+    ids, probability = ids.take(order), in_order("churn_probability").to_numpy()
     rank, ascending = _rank(probability)
-    scores = {"customer_id": ids, "churn_probability": probability, "risk_rank": rank, **reasons}
+    carried = [name for name in mapped().column_names if name == VALUE or name.startswith(CARRIED)]
+    scores = pa.table(
+        {"customer_id": ids, "churn_probability": probability, "risk_rank": rank}
+        | {name: in_order(name) for name in (*REASON_COLUMNS, *carried)}
+    )
+    sampled = scores["customer_id"].take(np.arange(0, len(scores), len(scores) // SAMPLED_IDS + 1))
+    codes = pa.chunked_array([c for name in REASON_COLUMNS for c in scores[name].chunks], "int32")
     ranking = Ranking(
         accounts=accounts,
-        scores=_write(pa.table(scores | carried), ledger_file.with_name("scores.arrow")),
-        unscored=_write(unscored, ledger_file.with_name("unscored.arrow")),
-        reason_codes=sorted({c for r in reasons.values() for c in r.unique().drop_null().tolist()}),
+        scores=_write(scores, ledger_file.with_name("scores.arrow")),
+        unscored=ledger_file.with_name("unscored.arrow"),
+        reason_codes=codes.unique().drop_null().to_pylist(),
         score_counts=_counts(ascending, SCORE_EDGES),
         histogram=_counts(ascending, HISTOGRAM_EDGES),
         mean_probability=float(ascending.sum(dtype=np.float64) / max(len(ascending), 1)),
-        sampled_ids=ids.take(np.arange(0, len(ids), len(ids) // SAMPLED_IDS + 1)).to_pylist(),
+        sampled_ids=sampled.to_pylist(),
     )
     ledger_file.unlink()
     return ranking
@@ -85,6 +80,18 @@ def read_for_loading(path: Path) -> pa.RecordBatchReader:
 
 def read_as_stored(path: Path) -> pa.RecordBatchReader:
     return pa.ipc.open_stream(pa.OSFile(str(path)))
+
+
+def _set_aside(ledger: pa.Table, run_id: int, unscored_file: Path) -> tuple[Accounts, Places]:
+    """Write the rows that get no score, and return the places of the others in the ids' order."""
+    settlement = settle(ledger)
+    assert settlement.by_id is not None
+    is_scored = settlement.reasons.is_null().to_numpy(zero_copy_only=False)
+    rows = ledger.select(["customer_id", "source_row"]).append_column("reason", settlement.reasons)
+    rows = rows.filter(~is_scored)
+    run = pa.repeat(pa.scalar(run_id, "int32"), len(rows))
+    _write(rows.append_column("run_id", run), unscored_file)
+    return settlement.accounts, settlement.by_id[is_scored[settlement.by_id]]
 
 
 def _compact(column: pa.Array) -> pa.Array:

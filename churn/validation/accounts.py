@@ -73,7 +73,7 @@ def settle(ledger: pa.Table) -> Settlement:
     codes = coded.indices.fill_null(-1).to_numpy().copy()
     by_id, sharing_an_id = None, 0
     if "customer_id" in ledger.column_names:
-        repeats = find_repeats(_whole(ledger["customer_id"]), ledger["row_hash"].to_numpy())
+        repeats = find_repeats(_whole(ledger["customer_id"]), ledger["row_hash"])
         codes[repeats.exact], codes[repeats.conflicting] = len(texts) - 2, len(texts) - 1
         by_id, sharing_an_id = repeats.by_id, repeats.sharing_an_id
     aside = np.flatnonzero(codes >= 0)

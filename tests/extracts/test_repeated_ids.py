@@ -1,6 +1,5 @@
 from collections import defaultdict
 
-import numpy as np
 import pyarrow as pa
 import pytest
 from hypothesis import HealthCheck, given, settings
@@ -25,7 +24,7 @@ def test_ids_are_sorted_and_their_repeats_found_across_groups(monkeypatch, share
     agreeing = {id for id, at in places.items() if len({rows[place][1] for place in at}) == 1}
 
     found = find_repeats(
-        pa.array(ids, pa.large_string()), np.array([row for _, row in rows], np.uint64)
+        pa.array(ids, pa.large_string()), pa.chunked_array([[row for _, row in rows]], "uint64")
     )
 
     in_order = [place for id in sorted(places, key=str.encode) for place in places[id]]

@@ -11,7 +11,7 @@ from churn.model.metrics import measure
 from churn.reports.model import Verdict, write_model_report
 from churn.reports.run import write_run_report
 from churn.validation.checks import Check
-from conftest import skip_outside_ci
+from servers import skip_outside_ci
 
 HOSTILE = '"><img src=x.png><script>hit=1</script>$\\frac{ {{7*7}} 顧客'
 QUIET = [

@@ -1,7 +1,6 @@
 import json
 from datetime import date
 
-import numpy as np
 import pyarrow as pa
 import pytest
 from hypothesis import HealthCheck, Phase, given, settings
@@ -51,7 +50,9 @@ def judge_streamed(suite, rows, batch_rows=2):
     tally = Tally()
     for start in range(0, len(rows), batch_rows):
         tally += tally_rows(rows.slice(start, batch_rows), suite)
-    shared = find_repeats(rows["id"].combine_chunks(), np.zeros(len(rows), np.uint64)).sharing_an_id
+    shared = find_repeats(
+        rows["id"].combine_chunks(), pa.chunked_array([[0] * len(rows)])
+    ).sharing_an_id
     return judge_suite(suite, Evidence(tally, shared, rows.select, lambda: rows.column_names))
 
 

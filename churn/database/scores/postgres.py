@@ -141,11 +141,7 @@ class PostgresTables(ScoreTables):
         )
 
     def _build_index(self, statement: str) -> None:
-        self._execute(
-            "SET LOCAL maintenance_work_mem = '512MB'",
-            "SET LOCAL max_parallel_maintenance_workers = 0",
-            statement,
-        )
+        self._execute("SET LOCAL max_parallel_maintenance_workers = 0", statement)
 
     def _execute(self, *statements: str) -> None:
         with self.database.writing() as connection:

@@ -15,7 +15,9 @@ if TYPE_CHECKING:
 
 # SQLite refuses a UNION of more than 500 parts.
 UNION_PARTS = 400
-CACHE_KIB = 131_072
+# It also sizes the runs of an index's sort, which is three times as quick while they fit in the
+# processor's cache.
+CACHE_KIB = 4096
 
 _NO_ROWS = """
     SELECT 0 AS run_id, '' AS customer_id, 0.0 AS churn_probability, 0 AS risk_rank,
