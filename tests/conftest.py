@@ -1,3 +1,4 @@
+import importlib
 import os
 import shutil
 import tempfile
@@ -30,6 +31,8 @@ os.environ.update(
     PREFECT_HOME=PREFECT_HOME.name,
     PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL="CRITICAL",
 )
+# Setting up its logging closes every handler there is, and TensorFlow's would close pytest's output.
+importlib.import_module("prefect.main")
 
 
 @pytest.fixture(scope="session")
