@@ -31,7 +31,7 @@ os.environ.update(
     PREFECT_HOME=PREFECT_HOME.name,
     PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL="CRITICAL",
 )
-# Setting up its logging closes every handler there is, and TensorFlow's would close pytest's output.
+# Setting up its logging closes every handler, and TensorFlow's would close pytest's output.
 importlib.import_module("prefect.main")
 
 
