@@ -7,7 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from churn.model.settings import ModelSettings
-from public_data import DATA, conclude, cross_validate, data_sets, load, print_row
+from public_data import conclude, cross_validate, data_sets, load
+from timing import DATA, print_row
 
 RIVALS = {"logistic": "Logistic", "lightgbm_default": "LightGBM", "catboost_bagged": "CatBoost"}
 LEAST_AUC = {"telco": 0.849, "bank": 0.871}

@@ -1,11 +1,9 @@
 """The public data sets, read as `churn init` and `churn train` read them, and their five folds."""
 
-import os
 import time
 import tomllib
 from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,8 +16,7 @@ from churn.model.examples import Examples, labelled_examples
 from churn.model.metrics import measure
 from churn.model.settings import ModelSettings
 from churn.model.training import fit
-
-DATA = Path(os.environ.get("CHURN_TEST_DATA", Path(__file__).parents[2] / "shared" / "data"))
+from timing import DATA
 
 
 def data_sets() -> dict[str, dict]:
@@ -80,14 +77,6 @@ def cross_validate(examples: Examples, settings: ModelSettings) -> Result:
         f1 = f1_score(test.churned, probability >= 0.5)
         by_fold.append((metrics.auc, metrics.log_loss, metrics.accuracy, f1, seconds))
     return Result(*np.mean(by_fold, axis=0))
-
-
-def print_row(*cells: object, header: bool = False) -> None:
-    """Print one line of a Markdown table."""
-    texts = [f"{cell:.4f}" if isinstance(cell, float) else str(cell) for cell in cells]
-    print(f"| {' | '.join(texts)} |", flush=True)
-    if header:
-        print("|---" * len(cells) + "|")
 
 
 def conclude(targets: dict[str, bool]) -> None:

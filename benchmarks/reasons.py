@@ -10,7 +10,8 @@ from scipy.special import logit
 from churn.model.fitted import Model
 from churn.model.settings import ModelSettings
 from churn.model.training import fit
-from public_data import conclude, folds, load, print_row
+from public_data import conclude, folds, load
+from timing import print_row
 
 ORDERS = 256
 LEAST_AGREEMENT = 0.95

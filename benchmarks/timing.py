@@ -74,6 +74,7 @@ def enlarged(source: Path, id: str, label: str, rows: int, night: int, name: str
 
 def print_row(*cells: object, header: bool = False) -> None:
     """Print one line of a Markdown table."""
-    print(f"| {' | '.join(map(str, cells))} |", flush=True)
+    texts = [f"{cell:.4f}" if isinstance(cell, float) else str(cell) for cell in cells]
+    print(f"| {' | '.join(texts)} |", flush=True)
     if header:
         print("|---" * len(cells) + "|")

@@ -6,7 +6,8 @@ from typing import Any
 
 from churn.model.settings import ModelSettings
 from churn.model.tuning import tune
-from public_data import conclude, cross_validate, load, print_row
+from public_data import conclude, cross_validate, load
+from timing import print_row
 
 # Tutorials train on every row, for every epoch.
 AS_IN_TUTORIALS = {"network": "plain", "validation_share": 0, "patience": 0}

@@ -46,6 +46,8 @@ def as_markdown(summary: Summary) -> str:
     if summary.drift:
         worst = sorted(summary.drift.items(), key=lambda item: -item[1])[:MOST_DRIFT_ROWS]
         parts += ["### Drift from the training data", _grid(["Feature", "PSI"], worst)]
+    if passed := [check for check in summary.checks if check.outcome == "passed"]:
+        parts += ["### Checks that passed", _check_grid(passed)]
     return "\n\n".join(filter(None, parts))
 
 
@@ -57,10 +59,13 @@ def _checks(checks: Sequence[Check]) -> list[str]:
         " ".join(f"{each.capitalize()}: {counts[each]}." for each in _WORST_FIRST if counts[each]),
     ]
     worst_first = sorted(checks, key=lambda check: _WORST_FIRST.index(check.outcome))
-    rows = [
-        (c.outcome, c.name, c.expected, c.observed) for c in worst_first if c.outcome != "passed"
-    ]
-    return [*parts, _grid(["Outcome", "Check", "Expected", "Found"], rows)] if rows else parts
+    notable = [check for check in worst_first if check.outcome != "passed"]
+    return [*parts, _check_grid(notable)] if notable else parts
+
+
+def _check_grid(checks: Sequence[Check]) -> str:
+    rows = ((check.outcome, check.name, check.expected, check.observed) for check in checks)
+    return _grid(["Outcome", "Check", "Expected", "Found"], rows)
 
 
 def _grid(header: Sequence[object], rows: Iterable[Iterable[object]]) -> str:

@@ -3,6 +3,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
+from prefect.artifacts import Artifact
 
 from workspace import days_ago
 
@@ -122,6 +123,10 @@ def test_the_same_content_again_is_unchanged_until_a_new_champion_comes(live, co
     live.churn("score", "again.parquet")
     assert live.sql(status)[0][:2] == (str(days_ago(1)), "v2")
 
+    live.churn("promote", "v1")
+    live.churn("score", live.write(company.extract(days_ago(0))))
+    assert live.sql("SELECT DISTINCT model_changed FROM churn_scores WHERE model_changed") == [(1,)]
+
 
 def test_a_renamed_column_needs_one_alias_and_no_retraining(trained, tonight):
     trained.churn("score", trained.write(tonight), "--as-of", days_ago(1))
@@ -164,6 +169,8 @@ def test_drift_warns_is_stored_and_stops_nothing(trained, tonight):
     assert "[drift:MonthlyCharges]" in trained.churn("score", trained.write(older))
     drift = dict(trained.sql("SELECT feature, psi FROM churn_drift"))
     assert drift["MonthlyCharges"] > 0.2 > drift["gender"]
+    artifact = Artifact.get("churn-score").data
+    assert "| warning | drift:MonthlyCharges |" in artifact and "| passed | bad_rows |" in artifact
 
 
 def test_thirty_ordinary_nights_raise_no_alarm(trained, company):

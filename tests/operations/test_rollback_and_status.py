@@ -107,3 +107,16 @@ def test_pruning_spares_the_dates_whose_labels_are_unfinished(trained, company):
     judged = trained.sql("SELECT as_of_date FROM churn_model_performance ORDER BY 1")
     assert judged == [(str(days_ago(130)),), (str(days_ago(60)),)]
     assert f"customers scored on {days_ago(60)}" in trained.refused("status")
+
+
+def test_pruning_spares_the_dates_of_a_campaign_that_awaits_its_verdict(trained, company):
+    events = company.events(days_ago(0))
+    trained.configure("sources", events=trained.write(events, "events.csv"))
+    trained.configure("outcomes", id=events.column_names[0], date=events.column_names[1])
+    trained.configure("history", keep_days=1)
+    trained.configure("retention", enrolment_days=365)
+    # So that the first of these nights issues a list, and starts the campaign.
+    trained.configure("schedule", stale_after_hours=24 * 200)
+    for days in (130, 100, 60):
+        publish(trained, company, days)
+    assert kept_dates(trained) == [str(days_ago(days)) for days in (130, 100, 60)]
