@@ -121,7 +121,7 @@ def test_failures_alert_and_leave_no_secret_or_customer_in_prefect(
     leak = f"raise ValueError('{MARKER}', os.environ['CHURN_DATABASE_URL'])"
     surprise = served.command("score", launcher=with_fault("churn.jobs.scan._examine", leak))
     assert surprise.returncode == 1 and "Traceback" not in surprise.stdout
-    inbox.expect("Unexpected ValueError in churn.jobs.scan, line")
+    inbox.expect("Unexpected ValueError in churn.jobs.spreading, line")
     [details] = project.folder.glob("errors/*")
     assert MARKER in details.read_text() and stat.S_IMODE(details.stat().st_mode) == 0o600
     assert not any("Traceback" in served.log_of(run) for run in served.runs("FAILED"))
