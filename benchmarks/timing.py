@@ -1,6 +1,7 @@
 """Times whole commands, with the servers that they need already running."""
 
 import os
+import resource
 import subprocess
 import sys
 import tempfile
@@ -44,9 +45,10 @@ def measure(*command: object, url: str = "") -> Cost:
         if child.returncode:
             log.seek(0)
             raise SystemExit(f"{command} failed:\n{log.read()}")
-    # Sampling can miss a brief peak, which the kernel's own count does not.
-    kernel_peak = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-    return Cost(seconds, max(peak, kernel_peak) / 1e9)
+    # Sampling can miss a brief peak. The kernel's count can't, but it starts from this process's.
+    if usage.ru_maxrss > resource.getrusage(resource.RUSAGE_SELF).ru_maxrss:
+        peak = max(peak, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024))
+    return Cost(seconds, peak / 1e9)
 
 
 @contextmanager

@@ -13,6 +13,9 @@ from churn.validation.engine import Result, run_expectations
 from churn.validation.suite import Expectation, Suite
 from churn.validation.tallies import BLANKS, BY_ROW, Tally, Weighted, stand_ins, streams
 
+# The time that one call takes grows with the square of its checks and columns.
+CHECKS_AT_ONCE = 25
+
 _NOT_SHOWN = {"column", "column_A", "column_B", "batch_id", "condition_parser", "result_format"}
 _LONGEST_SETTING = 80
 
@@ -48,7 +51,10 @@ def judge_suite(suite: Suite, evidence: Evidence) -> list[Check]:
         else:
             whole[None if each.is_about_header else tuple(suite.columns_of(each))][number] = each
     for group in weighted.values():
-        verdicts |= _judge_stand_ins(suite, group, evidence.tally)
+        members = list(group.items())
+        for start in range(0, len(members), CHECKS_AT_ONCE):
+            some = dict(members[start : start + CHECKS_AT_ONCE])
+            verdicts |= _judge_stand_ins(suite, some, evidence.tally)
     for columns, numbered in whole.items():
         frame = _whole_frame(suite, evidence, columns)
         results = run_expectations(frame, numbered, suite, list_rows=False)
