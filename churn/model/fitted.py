@@ -65,7 +65,7 @@ class Model:
         self._reasons = Reasons(self.description.encoder)
 
     def __reduce__(self) -> tuple[type[Self], tuple[Description, bytes, bytes]]:
-        """A session can't be sent to another process, so each makes its own."""
+        """ONNX Runtime's state can't be sent to another process, so each makes its own."""
         return type(self), (self.description, self.keras_archive, self.onnx_graph)
 
     @classmethod
