@@ -50,6 +50,11 @@ def _spell(cell: Any, decimal: str) -> str | None:
     return str(cell)
 
 
+def in_one_piece(column: pa.ChunkedArray) -> pa.Array:
+    """Unlike `combine_chunks`, this doesn't copy a column that is one chunk already."""
+    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+
+
 def as_text(cells: pa.Array) -> pa.Array:
     """Return any column as a CSV file would hold it."""
     if pa.types.is_dictionary(cells.type):

@@ -9,7 +9,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from churn.errors import ChurnError
-from churn.extracts.cells import CATEGORY, Parsed, category_key, parse_categories, parse_ids
+from churn.extracts.cells import (
+    CATEGORY,
+    Parsed,
+    category_key,
+    in_one_piece,
+    parse_categories,
+    parse_ids,
+)
 from churn.extracts.contract import CHURNED, FAULT, SOURCE_ROW, Column, Contract, DateOrder
 from churn.extracts.dates import (
     EITHER_ORDER,
@@ -121,7 +128,7 @@ def type_rows(
         if (name := wanted.name) not in present:
             continue
         column = contract.columns.get(name, UNLISTED)
-        parsed = _parse(_cells(raw, name), wanted.kind, column, contract, order)
+        parsed = _parse(in_one_piece(raw[name]), wanted.kind, column, contract, order)
         if wanted.kind == "label":
             columns[name] = parsed.values
             parsed = _parse_outcomes(parsed.values, contract)
@@ -140,11 +147,6 @@ def type_rows(
         pa.array(codes, mask=codes < 0), pa.array(list(reasons), pa.string()), safe=False
     )
     return pa.table({**columns, SOURCE_ROW: raw[SOURCE_ROW], FAULT: faults})
-
-
-def _cells(raw: pa.Table, name: str) -> pa.Array:
-    column = raw[name]
-    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
 
 
 def _parse(
@@ -178,7 +180,9 @@ def _parse_outcomes(labels: pa.Array, contract: Contract) -> Parsed:
 def _has_unclear_dates(raw: pa.Table, contract: Contract, selection: Selection) -> bool:
     names = [column.name for column in selection.wanted if column.kind == "date"]
     present = [name for name in names if name in raw.column_names]
-    return any(has_unclear_dates(_cells(raw, name), contract.columns[name]) for name in present)
+    return any(
+        has_unclear_dates(in_one_piece(raw[name]), contract.columns[name]) for name in present
+    )
 
 
 def _search_date_order(
@@ -190,5 +194,5 @@ def _search_date_order(
     for raw in read_raw(source, contract.format, replace(selection, wanted=dates)):
         for column in dates:
             if column.name in raw.column_names and not contract.columns[column.name].date_format:
-                counts += count_orders(_cells(raw, column.name))
+                counts += count_orders(in_one_piece(raw[column.name]))
     return proven_order(counts)

@@ -9,13 +9,14 @@ from churn.errors import ChurnError
 from churn.extracts.contract import Contract
 from churn.extracts.leaks import find_leaks
 from churn.model.baseline import baseline_predictions
-from churn.model.evaluation import Progress, importance_of, predictions_of
+from churn.model.evaluation import importance_of, predictions_of
 from churn.model.examples import Examples, Split, require_both_classes
 from churn.model.metrics import Figures
 from churn.model.promotion import decide, quoted, why_incomparable
 from churn.model.settings import ModelSettings
 from churn.model.training import fit
 from churn.model.versions import Version, save_version
+from churn.progress import Say
 from churn.reports.model import Verdict, write_model_report
 
 
@@ -43,7 +44,7 @@ def train_challenger(
     attachments: Mapping[str, str],
     report: Path,
     notes: Sequence[str] = (),
-    progress: Progress | None = None,
+    progress: Say | None = None,
     performance: Sequence[Mapping[str, Any]] = (),
 ) -> Challenger:
     """Fit, judge and save a version, and write its report. The caller registers and promotes it."""

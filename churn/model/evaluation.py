@@ -1,6 +1,6 @@
 """Judges a saved version on a labelled file, or a choice of settings by cross-validation."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -17,9 +17,8 @@ from churn.model.metrics import Figures, Metrics, Probabilities, average, has_bo
 from churn.model.promotion import quoted
 from churn.model.settings import ModelSettings
 from churn.model.versions import Version, require_finite
+from churn.progress import Say
 from churn.reports.model import write_model_report
-
-Progress = Callable[[str], None]
 
 IMPORTANCE_ROWS = 2000
 MOST_FOLDS = 20
@@ -87,7 +86,7 @@ def cross_validate(
     settings: ModelSettings,
     folds: int,
     report: Path,
-    progress: Progress | None = None,
+    progress: Say | None = None,
     *,
     captions: Mapping[str, str] | None = None,
     notes: Sequence[str] = (),
@@ -147,7 +146,7 @@ def fit_folds(
     examples: Examples,
     settings: ModelSettings,
     held_out: Sequence[NDArray[np.bool_]],
-    progress: Progress | None,
+    progress: Say | None,
 ) -> Iterator[tuple[NDArray[np.bool_], Model]]:
     # Late, so that judging a saved version does not wait for TensorFlow.
     from churn.model.training import fit

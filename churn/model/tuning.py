@@ -9,10 +9,11 @@ from typing import Any
 from pydantic import ValidationError
 
 from churn.errors import ChurnError
-from churn.model.evaluation import Progress, fit_folds, held_out_folds, predictions_of
+from churn.model.evaluation import fit_folds, held_out_folds, predictions_of
 from churn.model.examples import Examples
 from churn.model.metrics import Figures, Metrics, average, measure
 from churn.model.settings import ModelSettings
+from churn.progress import Say
 
 MOST_COMBINATIONS = 500
 EXAMPLE = "Under [tune] in churn.toml, give each setting a list, such as batch_size = [25, 32]."
@@ -35,7 +36,7 @@ def tune(
     settings: ModelSettings,
     grid: Mapping[str, Sequence[Any]],
     folds: int,
-    progress: Progress | None = None,
+    progress: Say | None = None,
 ) -> list[Trial]:
     """Try each combination on the same folds, and return them best first by log-loss."""
     say = progress or (lambda _: None)

@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from churn.extracts.cells import in_one_piece
 from churn.extracts.contract import FAULT, SOURCE_ROW, TOTALS_ROW, Contract
 from churn.extracts.hashing import Hashes
 from churn.extracts.ordering import Places
@@ -73,7 +74,7 @@ def settle(ledger: pa.Table) -> Settlement:
     codes = coded.indices.fill_null(-1).to_numpy().copy()
     by_id, sharing_an_id = None, 0
     if "customer_id" in ledger.column_names:
-        repeats = find_repeats(_whole(ledger["customer_id"]), ledger["row_hash"])
+        repeats = find_repeats(in_one_piece(ledger["customer_id"]), ledger["row_hash"])
         codes[repeats.exact], codes[repeats.conflicting] = len(texts) - 2, len(texts) - 1
         by_id, sharing_an_id = repeats.by_id, repeats.sharing_an_id
     aside = np.flatnonzero(codes >= 0)
@@ -106,7 +107,3 @@ def check_bad_rows(accounts: Accounts, settings: GateSettings) -> Check:
         "Correct those rows in the export: each id once, and each value of its column's type. "
         "If numbers or dates are now written another way, set that under [format] in churn.toml.",
     )
-
-
-def _whole(column: pa.ChunkedArray) -> pa.Array:
-    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
