@@ -6,12 +6,12 @@ from pathlib import Path
 
 import numpy as np
 
-from churn.model.settings import ModelSettings
+from churn.settings.model import ModelSettings
 from public_data import conclude, cross_validate, data_sets, load
 from timing import DATA, print_row
 
 RIVALS = {"logistic": "Logistic", "lightgbm_default": "LightGBM", "catboost_bagged": "CatBoost"}
-LEAST_AUC = {"telco": 0.849, "bank": 0.871}
+MIN_AUC = {"telco": 0.849, "bank": 0.871}
 
 
 def main() -> None:
@@ -34,7 +34,7 @@ def main() -> None:
         catboost_loss = np.mean(recorded[name, "catboost_bagged"]["log_loss"])
         table.append([*rival_aucs, ours.auc, catboost_loss, ours.log_loss])
         print_row(name, *table[-1], round(ours.cpu_seconds))
-        least = max(rival_aucs[-1] - 0.01, LEAST_AUC.get(name, 0))
+        least = max(rival_aucs[-1] - 0.01, MIN_AUC.get(name, 0))
         targets[f"AUC on {name} at least {least:.4f}"] = ours.auc >= least
     means = np.mean(table, axis=0)
     print_row("mean", *means, "")

@@ -15,14 +15,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from churn.features.feature_set import FeatureSet
+
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
 from churn.demo.company import ID
-from churn.extracts.features import select_features
-from churn.model.settings import ModelSettings
-from churn.outcomes.snapshots import read_snapshot
-from churn.outcomes.training_set import build_training_set
-from churn.retention.stand_ins import StandIns
+from churn.retention.control_weights import ControlWeights
+from churn.settings.model import ModelSettings
+from churn.snapshots.files import read_snapshot
+from churn.training.across_time import training_set_from_history
 from outcomes.made_history import TELECOM, company_snapshots, day
 from retention.simulated_campaign import SimulatedCampaign
 
@@ -61,7 +62,7 @@ def intervals(seeds, multipliers):
 
 
 def retraining(seeds):
-    from churn.model.training import fit
+    from churn.model.fitting import fit
 
     print("Mean probability of those contacted in the last 30 days, over their untreated truth")
     for seed in range(seeds):
@@ -78,10 +79,10 @@ def retraining(seeds):
             truth = campaign.company.true_probability(day(147))
             contacted = pa.array([id for ids in reached[-30:] for id in ids])
             group = pc.is_in(rows[ID], contacted).to_numpy() & ~np.isnan(truth)
-            features = select_features(rows.filter(group), TELECOM, day(147))
+            features = FeatureSet(TELECOM).as_of(day(147)).build(rows.filter(group))
             ratios = []
-            for keep in (StandIns(campaign.database, history, 30), None):
-                served = build_training_set(history, TELECOM, keep=keep).split.served
+            for keep in (ControlWeights(campaign.database, history, 30), None):
+                served = training_set_from_history(history, TELECOM, row_weights=keep).split.served
                 predicted = fit(served, ModelSettings()).predict(features)
                 ratios.append(predicted.mean() / truth[group].mean())
         print(

@@ -18,6 +18,7 @@ import threading
 import time
 from collections import Counter
 from contextlib import ExitStack
+from dataclasses import replace
 from datetime import date
 from pathlib import Path
 
@@ -51,18 +52,20 @@ def score(workspace, day, line):
     """The job. It only adds a report of when the load and the switch begin and end."""
     from churn_flows import scoring
 
-    def report(task, phase):
-        work = task.fn
+    def report(name, phase):
+        step = getattr(scoring, name)
+        work = step.function
 
         def reporting(*args, **kwargs):
             line.send((phase, time.monotonic()))
-            work(*args, **kwargs)
+            result = work(*args, **kwargs)
             line.send((f"after the {phase}", time.monotonic()))
+            return result
 
-        task.fn = reporting
+        setattr(scoring, name, replace(step, function=reporting))
 
-    report(scoring.stage_scores, "load")
-    report(scoring.publish_scores, "switch")
+    report("stage_scores", "load")
+    report("publish_night", "switch")
     workspace.churn("score", "tonight.parquet", "--as-of", day)
 
 

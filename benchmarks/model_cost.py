@@ -9,8 +9,8 @@ import numpy as np
 import pyarrow as pa
 
 from churn.model.examples import Examples
-from churn.model.settings import ModelSettings
-from churn.model.training import fit
+from churn.model.fitting import fit
+from churn.settings.model import ModelSettings
 from public_data import load
 
 BATCH_ROWS = 65_536

@@ -10,12 +10,14 @@ from numpy.typing import NDArray
 from sklearn.metrics import f1_score
 from sklearn.model_selection import StratifiedKFold
 
-from churn.extracts.draft import draft_contract
+from churn.drafting.contract import draft_contract
+from churn.extracts.file_source import FileSource
 from churn.extracts.reader import read_table
+from churn.features.feature_set import FeatureSet
 from churn.model.examples import Examples, labelled_examples
+from churn.model.fitting import fit
 from churn.model.metrics import measure
-from churn.model.settings import ModelSettings
-from churn.model.training import fit
+from churn.settings.model import ModelSettings
 from timing import DATA
 
 
@@ -29,7 +31,7 @@ def data_sets() -> dict[str, dict]:
 def load(name: str, value_map: dict[str, str] | None = None) -> Examples:
     """Read one data set with its drafted contract. `value_map` applies to every category."""
     spec = data_sets()[name]
-    source = DATA / spec["file"]
+    source = FileSource(DATA / spec["file"])
     contract = draft_contract(
         source,
         id=spec.get("id"),
@@ -44,7 +46,7 @@ def load(name: str, value_map: dict[str, str] | None = None) -> Examples:
     }
     contract = contract.model_copy(update={"columns": contract.columns | mapped})
     rows = read_table(source, contract, need_id=False, need_label=True)
-    return labelled_examples(rows, contract, as_of=None)
+    return labelled_examples(rows, FeatureSet(contract), as_of=None)
 
 
 def folds(examples: Examples) -> Iterator[tuple[Examples, Examples]]:

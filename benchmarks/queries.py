@@ -18,14 +18,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import sqlalchemy as sa
 
+from churn.database.migrating import migrate
+from churn.database.opening import open_database
+
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
 from churn.database import publishing, runs, schema, views
-from churn.database.connection import Database
-from churn.database.opening import prepare
-from churn.database.scores import score_tables
-from churn.retention.call_list import draw_up
-from churn.settings import Settings
+from churn.retention.call_list import build_call_list
+from churn.settings.file import Settings
 from servers import Postgres
 
 REPEATS = 21
@@ -67,19 +67,19 @@ def random_scores(ids, random):
 
 def fill(database, ids, nights):
     random = np.random.default_rng(0)
-    prepare(database, SETTINGS.project_id, 48)
+    migrate(database, SETTINGS.project_id, 48)
     views.carry(database, {"region": "text", "manager": "text"})
-    with score_tables(database).bulk() as cursor:
+    with database.arrow_cursor() as cursor:
         for table in ("churn_contacts", "churn_opt_outs"):
             some = ids.take(random.integers(0, len(ids), len(ids) // 50))
             cursor.adbc_ingest(table, pa.table({"customer_id": some}), mode="append")
-    nobody = pa.table({"run_id": pa.array([], pa.int32()), "reason": pa.array([], pa.string())})
+    nobody = pa.table({"reason": pa.array([], pa.string())})
     for back in reversed(range(nights)):
         as_of, scores = date.today() - timedelta(back), random_scores(ids, random)
         run_id = runs.start_run(database, "score", None)
         reasons = {code: f"Reason number {code}" for code in range(200)}
         publishing.stage(database, run_id, scores.to_reader(131_072), nobody.to_reader(), reasons)
-        calls = draw_up(database, SETTINGS, as_of, scores.to_batches, None)
+        calls = build_call_list(database, SETTINGS, as_of, scores.to_batches, None)
         facts = {
             "as_of_date": as_of,
             "as_of_epoch": int(datetime.combine(as_of, datetime.min.time()).timestamp()),
@@ -128,7 +128,7 @@ def main():
             url = "sqlite:///churn.db"
             if kind == "postgresql":
                 url = stack.enter_context(Postgres()).new_database()
-            database = Database(url, folder)
+            database = open_database(url, folder)
             fill(database, ids, arguments.nights)
             print(f"{kind}: {len(ids):,} customers, {arguments.nights} nights")
             time_queries(database, ids)

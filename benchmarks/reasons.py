@@ -8,13 +8,13 @@ from numpy.typing import NDArray
 from scipy.special import logit
 
 from churn.model.fitted import Model
-from churn.model.settings import ModelSettings
-from churn.model.training import fit
+from churn.model.fitting import fit
+from churn.settings.model import ModelSettings
 from public_data import conclude, folds, load
 from timing import print_row
 
 ORDERS = 256
-LEAST_AGREEMENT = 0.95
+MIN_AGREEMENT = 0.95
 
 
 def shapley_values(
@@ -60,7 +60,7 @@ def main() -> None:
             found += agreements(train.features, test.features, fit(train, ModelSettings()))
         shares = np.mean(found, axis=0)
         print_row(name, len(found), *(f"{share:.1%}" for share in shares))
-        targets[f"at least {LEAST_AGREEMENT:.0%} on {name}"] = shares.min() >= LEAST_AGREEMENT
+        targets[f"at least {MIN_AGREEMENT:.0%} on {name}"] = shares.min() >= MIN_AGREEMENT
     conclude(targets)
 
 

@@ -18,23 +18,22 @@ import numpy as np
 
 from churn.demo.company import ID, LABEL, Company
 from churn.demo.deliveries import EVENTS, EXTRACTS, deliver, weekly
-from churn.extracts.features import select_features
+from churn.drafting.history import draft_from_history, draft_outcomes
+from churn.extracts.dated_paths import dated_path
+from churn.extracts.file_source import FileSource
 from churn.extracts.reader import read_table
-from churn.extracts.sources import dated_path
-from churn.model.challenger import train_challenger
-from churn.model.examples import fingerprint
+from churn.model.examples import split_digest
 from churn.model.metrics import measure
-from churn.model.settings import ModelSettings
 from churn.model.versions import load_version
-from churn.outcomes.changes import ChangeFeatures
-from churn.outcomes.decay import judge_decay
-from churn.outcomes.draft import draft_from_history, draft_outcomes
+from churn.outcomes.decay import detect_decay
 from churn.outcomes.history import open_history
-from churn.outcomes.importing import PastExtracts, import_history, imported_snapshots
 from churn.outcomes.performance import realised_performance
-from churn.outcomes.record import changes_of
-from churn.outcomes.snapshots import SnapshotWriter
-from churn.outcomes.training_set import build_training_set
+from churn.settings.model import ModelSettings
+from churn.snapshots.files import write_snapshot
+from churn.snapshots.importing import PastExtracts, import_history, imported_snapshots
+from churn.training.across_time import training_set_from_history
+from churn.training.challenger import fit_challenger, save_challenger
+from churn.training.comparability import CurrentChampion
 
 FIRST_WEEK = date(2025, 7, 2)
 WEEKS, CHANGE_WEEK, HORIZON = 26, 11, 30
@@ -59,53 +58,43 @@ class Replay:
     def __init__(self, folder, company, max_rows):
         self.folder, self.company = folder, company
         deliver(company, folder, weekly(company.start, FIRST_WEEK - timedelta(7)))
-        past = PastExtracts(folder / EXTRACTS)
+        past = PastExtracts(FileSource(folder / EXTRACTS))
         self.contract = draft_from_history(past, id=ID, today=FIRST_WEEK).contract
         import_history(past, self.contract, folder / "snapshots", FIRST_WEEK)
-        drafted = draft_outcomes(folder / EVENTS, customer_id=ID)
+        drafted = draft_outcomes(FileSource(folder / EVENTS), customer_id=ID)
         self.settings = drafted.model_copy(update={"max_rows": max_rows})
         self.champion = self.frozen = self.trained_on = None
         self.published, self.performance = {}, []
 
     def train(self, history, name):
-        training = build_training_set(history, self.contract, self.champion)
-        if fingerprint(training.split) == self.trained_on:
+        training = training_set_from_history(history, self.contract, self.champion)
+        if split_digest(training.split) == self.trained_on:
             return None, training.record
-        self.trained_on = fingerprint(training.split)
-        challenger = train_challenger(
-            training.split,
-            training.contract,
-            ModelSettings(),
-            feature_names=training.feature_names,
-            models=self.folder / "models",
-            version=name,
-            champion=self.champion,
-            attachments=training.record.attachments,
-            report=self.folder / "report.html",
-        )
-        if challenger.promote:
-            self.champion = load_version(self.folder / "models", name, challenger.checksum)
+        self.trained_on = split_digest(training.split)
+        champion = CurrentChampion(self.champion and self.champion.name, self.champion)
+        challenger = fit_challenger(training, ModelSettings(), champion, name)
+        checksum = save_challenger(challenger, training, ModelSettings(), self.folder / "models")
+        if challenger.decision.promote:
+            self.champion = load_version(self.folder / "models", name, checksum)
             self.frozen = self.frozen or self.champion
         return challenger, training.record
 
     def score(self, version, rows, history):
-        features = select_features(rows, self.contract, history.today)
-        changes = ChangeFeatures(
-            changes_of(version), history.snapshots, self.contract, history.today
-        )
-        return version.model.predict(changes.add_to(features, rows[ID])).astype(np.float64)
+        features = version.features.as_of(history.today, history.snapshots).build(rows)
+        return version.model.predict(features).astype(np.float64)
 
     def play(self, number, retrain):
         today, folder = FIRST_WEEK + timedelta(weeks=number - 1), self.folder
         deliver(self.company, folder, [today])
         snapshots = imported_snapshots(folder / "snapshots")
-        history = open_history(folder / EVENTS, self.settings, snapshots, today, folder / "kept")
+        history = open_history(
+            FileSource(folder / EVENTS), self.settings, snapshots, today, folder / "kept"
+        )
         challenger, record = self.train(history, f"v{number}") if retrain else (None, None)
 
         extract = folder / dated_path(EXTRACTS, today)
-        rows = read_table(extract, self.contract, need_id=True, need_label=False)
-        with SnapshotWriter(folder / "snapshots" / f"{today}.parquet") as writer:
-            writer.write(rows)
+        rows = read_table(FileSource(extract), self.contract, need_id=True, need_label=False)
+        write_snapshot(folder / "snapshots" / f"{today}.parquet", [rows], ID)
         eligible = ~history.already_left(today).among(rows[ID])
         scores, frozen = (self.score(each, rows, history) for each in (self.champion, self.frozen))
         self.published[today] = (rows[ID].filter(eligible), scores[eligible])
@@ -119,12 +108,12 @@ class Replay:
         churned = self.company.labelled(today, HORIZON)[LABEL].to_numpy() == "Yes"
         judged = active & eligible
         now, then = (measure(churned[eligible[active]], each[judged]) for each in (scores, frozen))
-        promoted = bool(challenger and challenger.promote)
+        promoted = bool(challenger and challenger.decision.promote)
         return Week(
             number,
             promoted,
             promoted and record.judged_date >= CHANGE_ON,
-            judge_decay(self.performance).decayed,
+            detect_decay(self.performance).decayed,
             now.predicted_rate,
             truth[judged].mean(),
             now.auc,

@@ -11,13 +11,14 @@ from pathlib import Path
 import pyarrow.parquet as pq
 
 from churn.demo.company import EVENT_DATE, ID, Company
-from churn.extracts.draft import draft_contract
+from churn.drafting.contract import draft_contract
+from churn.extracts.file_source import FileSource
 from churn.extracts.reader import read_batches
-from churn.outcomes.history import open_history
-from churn.outcomes.importing import imported_snapshots
-from churn.outcomes.settings import OutcomeSettings
-from churn.outcomes.snapshots import SnapshotWriter, count_rows
-from churn.outcomes.training_set import build_training_set
+from churn.outcomes.history import keep_history, open_history
+from churn.settings.tables import OutcomeSettings
+from churn.snapshots.files import count_rows, write_snapshot
+from churn.snapshots.importing import imported_snapshots
+from churn.training.across_time import training_set_from_history
 
 
 def simulate(folder, customers, days):
@@ -25,13 +26,12 @@ def simulate(folder, customers, days):
     company = Company(round(customers * 1.15), days=days, price_rise_effect=3, linger_days=10)
     extract = folder / "extract.parquet"
     pq.write_table(company.extract(company.start), extract)
-    contract = draft_contract(extract, id=ID, label=None, as_of=company.start).contract
+    contract = draft_contract(FileSource(extract), id=ID, label=None, as_of=company.start).contract
     for number in range(days):
         today = company.start + timedelta(number)
         pq.write_table(company.extract(today), extract)
-        with SnapshotWriter(folder / "snapshots" / f"{today}.parquet") as writer:
-            for rows in read_batches(extract, contract, need_id=True, need_label=False):
-                writer.write(rows)
+        batches = read_batches(FileSource(extract), contract, need_id=True, need_label=False)
+        write_snapshot(folder / "snapshots" / f"{today}.parquet", batches, ID)
     pq.write_table(company.events(today), folder / "events.parquet")
     return contract, today
 
@@ -40,10 +40,13 @@ def build(folder, contract, today):
     started, cpu = time.perf_counter(), time.process_time()
     snapshots = imported_snapshots(folder / "snapshots")
     settings = OutcomeSettings(id=ID, date=EVENT_DATE)
-    history = open_history(folder / "events.parquet", settings, snapshots, today, folder / "kept")
-    training = build_training_set(history, contract)
+    history = open_history(
+        FileSource(folder / "events.parquet"), settings, snapshots, today, folder / "kept"
+    )
+    training = training_set_from_history(history, contract)
+    keep_history(history, folder / "kept")
     split = training.split
-    print(*training.notes, sep="\n")
+    print(*training.summary.notes, sep="\n")
     print(
         f"{len(split.served):,} served, {len(split.twin):,} twin, {len(split.judged):,} judged rows"
         f": {time.perf_counter() - started:.1f} s, {time.process_time() - cpu:.1f} s of CPU, "

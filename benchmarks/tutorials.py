@@ -4,8 +4,8 @@ import argparse
 from dataclasses import dataclass
 from typing import Any
 
-from churn.model.settings import ModelSettings
-from churn.model.tuning import tune
+from churn.settings.model import ModelSettings
+from churn.training.tuning import tune
 from public_data import conclude, cross_validate, load
 from timing import print_row
 

@@ -1,28 +1,24 @@
-"""Lines of progress for whoever is watching."""
+"""Lines of progress, for whoever listens to the "churn" logger."""
 
 import logging
 import re
 import time
-from collections.abc import Callable
-
-Say = Callable[[str], None]
 
 SECONDS_BETWEEN_COUNTS = 4
+LOGGER = logging.getLogger("churn")
 
 
-def paced(*listeners: Say) -> Say:
-    """Pass lines on, but one that only counts on from the last just every few seconds."""
-    last_wording, last_time = "", 0.0
+class Progress:
+    """Logs each line. One that differs from the last only in its numbers waits a few seconds."""
 
-    def tell(text: str) -> None:
-        nonlocal last_wording, last_time
+    def __init__(self) -> None:
+        self._wording, self._time = "", 0.0
+
+    def __call__(self, text: str) -> None:
         wording, now = re.sub(r"\d[\d,]*", "", text), time.monotonic()
-        if wording != last_wording or now - last_time > SECONDS_BETWEEN_COUNTS:
-            last_wording, last_time = wording, now
-            for listener in listeners:
-                listener(text)
-
-    return tell
+        if wording != self._wording or now - self._time > SECONDS_BETWEEN_COUNTS:
+            self._wording, self._time = wording, now
+            LOGGER.info(text)
 
 
-say = paced(logging.getLogger("churn").info)
+log_progress = Progress()

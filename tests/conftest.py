@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from churn.demo.company import ID, LABEL, Company
+from churn.progress import LOGGER
 from servers import (
     NO_TELEMETRY,
     Postgres,
@@ -110,3 +111,11 @@ def on_each_database(trained, database_url):
         (trained.folder / "churn.db").unlink()
         trained.churn("promote", "v1")
     return trained
+
+
+@pytest.fixture
+def progress(monkeypatch):
+    """The lines of progress that the library logs."""
+    lines = []
+    monkeypatch.setattr(LOGGER, "info", lines.append)
+    return lines

@@ -7,11 +7,14 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from churn.extracts.contract import CHURNED, Column, Contract
-from churn.model.challenger import train_challenger
+from churn.features.feature_set import FeatureSet
 from churn.model.examples import labelled_examples, split_by_customer
-from churn.model.settings import ModelSettings
 from churn.model.versions import load_version
+from churn.settings.contract import CHURNED, Column, Contract
+from churn.settings.model import ModelSettings
+from churn.training.challenger import fit_challenger, save_challenger, write_training_report
+from churn.training.comparability import CurrentChampion
+from churn.training.training_set import TrainingSet
 
 QUICK = ModelSettings(network="plain", layers=(8,), epochs=8, batch_size=128, learning_rate=0.02)
 COLUMNS = {
@@ -40,28 +43,32 @@ def customer_rows(count=3000, first=0):
 
 
 def examples_of(rows, contract=CONTRACT):
-    return labelled_examples(rows, contract, None)
+    return labelled_examples(rows, FeatureSet(contract), None)
 
 
 def with_column(contract, name, **column):
     return contract.model_copy(update={"columns": contract.columns | {name: Column(**column)}})
 
 
-def train(folder, split, contract=CONTRACT, *, names=None, champion=None, settings=QUICK):
+def train(folder, split, contract=CONTRACT, *, changes=(), champion=None, settings=QUICK):
+    return train_on(folder, TrainingSet(split, FeatureSet(contract, changes)), champion, settings)
+
+
+def as_champion(version):
+    return CurrentChampion(version and version.name, version)
+
+
+def train_on(folder, training_set, champion=None, settings=QUICK):
     """Return the challenger and its loaded version."""
-    challenger = train_challenger(
-        split,
-        contract,
-        settings,
-        feature_names=names or list(contract.features),
-        models=folder / "models",
-        version="v2" if champion else "v1",
-        champion=champion,
-        attachments={"profile.json": "née\r\n"},
-        report=folder / "report.html",
-        notes=["Not validated across time."],
-    )
-    return challenger, load_version(folder / "models", challenger.version, challenger.checksum)
+    name = "v2" if champion else "v1"
+    challenger = fit_challenger(training_set, settings, as_champion(champion), name)
+    write_training_report(challenger, training_set, folder / "report.html")
+    checksum = save_challenger(challenger, training_set, settings, folder / "models")
+    return challenger, load_version(folder / "models", name, checksum)
+
+
+def only(*names):
+    return CONTRACT.leaving_out({name: "for the test" for name in COLUMNS if name not in names})
 
 
 @cache

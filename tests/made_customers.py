@@ -7,8 +7,8 @@ import pyarrow as pa
 from scipy.special import expit
 
 from churn.model.examples import Examples
-from churn.model.settings import ModelSettings
-from churn.model.training import fit
+from churn.model.fitting import fit
+from churn.settings.model import ModelSettings
 
 
 def category(values):

@@ -3,15 +3,12 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
-from typing import Any, TypeAlias
+from typing import Any
 
 import sqlalchemy as sa
 
 from churn.database.connection import Database
 from churn.database.schema import call_lists, campaigns, contacts, enrolments, opt_outs, selections
-
-# For callers that pass a transaction along and write no SQL.
-Connection: TypeAlias = sa.Connection
 
 
 @dataclass(frozen=True)
@@ -52,35 +49,30 @@ def undo_call_list(connection: sa.Connection, run_id: int) -> UndoneCallList | N
 def needed_from(database: Database) -> date | None:
     """Return the first as-of date of the campaigns that still await their verdict, if any do."""
     query = sa.select(sa.func.min(campaigns.c.started_on)).where(~campaigns.c.is_final)
-    with database.reading() as connection:
-        first: date | None = connection.scalar(query)
+    first: date | None = database.value(query)
     return first
 
 
 def opted_out(database: Database, ids: Sequence[str]) -> set[str]:
     id = opt_outs.c.customer_id
-    with database.reading() as connection:
-        return set(connection.scalars(sa.select(id).where(id.in_(ids))))
+    return set(database.values(sa.select(id).where(id.in_(ids))))
 
 
 def cooling_down(database: Database, ids: Sequence[str], first: date) -> set[str]:
     id = contacts.c.customer_id
     query = sa.select(id).where(id.in_(ids), contacts.c.contacted_at >= _day(first))
-    with database.reading() as connection:
-        return set(connection.scalars(query))
+    return set(database.values(query))
 
 
 def has_contacts(database: Database, first: date, last: date) -> bool:
     during = contacts.c.contacted_at.between(_day(first), _day(last))
-    with database.reading() as connection:
-        return bool(connection.scalar(sa.select(sa.exists().where(during))))
+    return bool(database.value(sa.select(sa.exists().where(during))))
 
 
 def calls_made(database: Database, as_of: date) -> int:
     """Return how much of a date's capacity its earlier lists have used up."""
     query = _count_listed().where(call_lists.c.as_of_date == as_of, _contacted_from(as_of))
-    with database.reading() as connection:
-        return int(connection.execute(query).scalar_one())
+    return int(database.value(query))
 
 
 def issue(
@@ -108,8 +100,7 @@ def first_selections(database: Database, first: date, last: date) -> dict[str, t
         .where(call_lists.c.as_of_date.between(first, last), call_lists.c.campaign_id.is_not(None))
         .order_by(call_lists.c.run_id.desc())
     )
-    with database.reading() as connection:
-        return {id: (day, priority is None) for id, day, priority in connection.execute(query)}
+    return {id: (day, priority is None) for id, day, priority in database.rows(query)}
 
 
 def _count_listed() -> sa.Select[int]:
@@ -126,5 +117,5 @@ def _contacted_from(day: date) -> sa.Exists:
 
 
 def _day(day: date) -> sa.BindParameter[date]:
-    """Bound as a time, it would sort after a bare date that somebody typed into SQLite."""
+    """Bind a date. Bound as a time, it would sort after a bare date typed into SQLite."""
     return sa.literal(day, sa.Date)

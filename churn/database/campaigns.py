@@ -27,8 +27,7 @@ class Campaign:
 
 def all_campaigns(database: Database) -> list[Campaign]:
     query = sa.select(*(campaigns.c[field.name] for field in fields(Campaign)))
-    with database.reading() as connection:
-        return [Campaign(*row) for row in connection.execute(query.order_by("campaign_id"))]
+    return [Campaign(*row) for row in database.rows(query.order_by("campaign_id"))]
 
 
 def make_current(connection: sa.Connection, campaign: Campaign | None, as_of: date) -> None:
@@ -49,23 +48,19 @@ def arms_of(
         .join(campaigns, campaigns.c.campaign_id == enrolments.c.campaign_id)
         .where(enrolments.c.customer_id.in_(ids))
     )
-    with database.reading() as connection:
-        return {
-            row.customer_id: row.is_control
-            for row in connection.execute(query)
-            if (current and row.campaign_id == current.campaign_id)
-            or as_of < row.enrolled_on + timedelta(row.horizon_days)
-        }
+    return {
+        row.customer_id: row.is_control
+        for row in database.rows(query)
+        if (current and row.campaign_id == current.campaign_id)
+        or as_of < row.enrolled_on + timedelta(row.horizon_days)
+    }
 
 
 def enrolled_through(database: Database, campaign: Campaign, last: date) -> list[dict[str, Any]]:
     query = sa.select(enrolments).filter_by(campaign_id=campaign.campaign_id)
-    with database.reading() as connection:
-        rows = connection.execute(query.where(enrolments.c.enrolled_on <= last))
-        return [dict(row) for row in rows.mappings()]
+    return database.records(query.where(enrolments.c.enrolled_on <= last))
 
 
 def record_effect(database: Database, campaign: Campaign, effect: Mapping[str, object]) -> None:
     statement = sa.update(campaigns).filter_by(campaign_id=campaign.campaign_id)
-    with database.writing() as connection:
-        connection.execute(statement.values(effect))
+    database.execute(statement.values(effect))

@@ -25,7 +25,7 @@ def describe(connection: sa.Connection) -> dict[str, tuple[str, dict[str, str]]]
 
 
 def write_comments(connection: sa.Connection) -> None:
-    """PostgreSQL only: BI tools show these beside the names."""
+    """Store the meanings as PostgreSQL comments, which BI tools show beside the names."""
     from psycopg.sql import SQL, Identifier
 
     views = sa.inspect(connection).get_view_names()

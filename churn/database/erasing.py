@@ -1,4 +1,4 @@
-"""Removes customers from every table, and from what the database keeps beside its tables."""
+"""Removes customers from every table."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -8,13 +8,9 @@ import sqlalchemy as sa
 from churn.database import schema
 from churn.database.connection import Database
 from churn.database.runs import record_action
-from churn.database.scores import score_tables
-from churn.database.scores.base import table_of
-from churn.database.scores.postgres import RECENT
-from churn.errors import PassingError
+from churn.database.schema import table_of
 
-IDS_AT_ONCE = 10_000
-READER_WAIT_SECONDS = 10
+ID_BATCH_SIZE = 10_000
 
 _TABLES = {
     "call list entries": schema.selections,
@@ -24,9 +20,9 @@ _TABLES = {
 }
 
 
-def register_size(database: Database) -> int:
-    with database.reading() as connection:
-        return connection.scalar(sa.select(sa.func.max(schema.erasures.c.register_size))) or 0
+def erased_count(database: Database) -> int:
+    """Return how many customers erased.json has held at most."""
+    return database.value(sa.select(sa.func.max(schema.erasures.c.register_size))) or 0
 
 
 def record_erasure(database: Database, customers: int, size: int, by: str) -> None:
@@ -46,15 +42,15 @@ def delete_customers(
 
     def change(kind: str, statement: sa.Delete | sa.Update) -> int:
         id, count = statement.table.c.customer_id, 0
-        for start in range(0, len(ids), IDS_AT_ONCE):
-            wanted = id.in_(ids[start : start + IDS_AT_ONCE])
+        for start in range(0, len(ids), ID_BATCH_SIZE):
+            wanted = id.in_(ids[start : start + ID_BATCH_SIZE])
             found.update(connection.scalars(sa.select(id).where(wanted)))
             count += connection.execute(statement.where(wanted)).rowcount
         removed[kind] += count
         return count
 
     with database.writing() as connection:
-        for run_id in score_tables(database).stored_runs(connection):
+        for run_id in schema.stored_runs(connection):
             rows = sa.table(table_of(run_id), sa.column("customer_id"))
             if count := change("scores", sa.delete(rows)):
                 # Every row of the run's extract stays accounted for.
@@ -69,33 +65,3 @@ def delete_customers(
         for kind, table in _TABLES.items():
             change(kind, sa.delete(table))
     return removed, found
-
-
-def scrub(database: Database) -> None:
-    """Deleting leaves copies: in SQLite's free pages and log, and in PostgreSQL's statistics."""
-    (_scrub_sqlite if database.is_sqlite else _scrub_postgresql)(database)
-
-
-def _scrub_sqlite(database: Database) -> None:
-    with database.reading() as connection:
-        connection.exec_driver_sql("VACUUM")
-        connection.exec_driver_sql(f"PRAGMA busy_timeout = {READER_WAIT_SECONDS * 1000}")
-        if connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar():
-            raise PassingError(
-                f"The rows are deleted, but an open query keeps an old copy of {database} alive.",
-                "Close it and run churn erase again, or let the next scoring run finish the job.",
-            )
-
-
-def _scrub_postgresql(database: Database) -> None:
-    with database.writing() as connection:
-        for table in (schema.contacts, schema.opt_outs):
-            # ANALYZE keeps the old statistics of a table that has become empty.
-            connection.execute(sa.insert(table).values(customer_id=""))
-            connection.exec_driver_sql(f"ANALYZE {table.name}")
-            connection.execute(sa.delete(table).filter_by(customer_id=""))
-    with database.reading() as connection:
-        connection.execution_options(isolation_level="AUTOCOMMIT")
-        names = [RECENT, *(table.name for table in (*_TABLES.values(), schema.unscored))]
-        names += map(table_of, score_tables(database).stored_runs(connection))
-        connection.exec_driver_sql(f"VACUUM (ANALYZE, TRUNCATE false) {', '.join(names)}")

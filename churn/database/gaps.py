@@ -26,8 +26,7 @@ def record_gaps(database: Database, days: Collection[date]) -> None:
 def open_gaps(database: Database) -> list[date]:
     """Return the gaps that no later run has filled, the oldest first."""
     day = schema.gaps.c.as_of_date
-    with database.reading() as connection:
-        return list(connection.scalars(sa.select(day).where(day.not_in(_SCORED)).order_by(day)))
+    return database.values(sa.select(day).where(day.not_in(_SCORED)).order_by(day))
 
 
 def settled_dates(database: Database) -> set[date]:
@@ -39,5 +38,4 @@ def settled_dates(database: Database) -> set[date]:
         .group_by(runs.c.as_of_date)
         .having(sa.or_(sa.func.count() > 1, sa.func.max(runs.c.status) != "failed"))
     )
-    with database.reading() as connection:
-        return set(connection.scalars(query))
+    return set(database.values(query))

@@ -3,29 +3,19 @@
 import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
-from typing import Literal, Protocol
+from pathlib import Path
 
 import sqlalchemy as sa
 from filelock import FileLock, Timeout
 
-from churn.database.connection import KEEPALIVES, Database
+from churn.database.backend import Lock, LockName
+from churn.database.connection import Database
 from churn.errors import ChurnError
-from churn.progress import Say
-
-Work = Literal["publishing", "training", "migrating"]
+from churn.progress import log_progress
+from churn.sql_engine import KEEPALIVES
 
 WAIT_HOURS = 2
 POLL_SECONDS = 0.2
-
-
-class Lock(Protocol):
-    def take(self) -> bool:
-        """Take the lock if it is free."""
-
-    def is_held(self) -> bool:
-        """A restart of the database, or a broken connection, frees a lock that was taken."""
-
-    def close(self) -> None: ...
 
 
 def lost_lock() -> ChurnError:
@@ -36,18 +26,17 @@ def lost_lock() -> ChurnError:
 
 
 @contextmanager
-def exclusive(database: Database, work: Work, say: Say) -> Iterator[Lock]:
+def database_lock(database: Database, name: LockName) -> Iterator[Lock]:
     """Wait until nobody else is doing this work on this database, on any machine."""
-    lock = (_FileLock if database.is_sqlite else _AdvisoryLock)(database, work)
-    with closing(lock):
+    with closing(database.new_lock(name)) as lock:
         deadline = time.monotonic() + WAIT_HOURS * 3600
         taken = lock.take()
         if not taken:
-            say(f"Waiting for another run to finish {work}.")
+            log_progress(f"Waiting for another run to finish {name}.")
         while not taken:
             if time.monotonic() > deadline:
                 raise ChurnError(
-                    f"Another run has been {work} for over {WAIT_HOURS} hours.",
+                    f"Another run has been {name} for over {WAIT_HOURS} hours.",
                     "Let it finish or cancel it, then run again.",
                 )
             time.sleep(POLL_SECONDS)
@@ -55,10 +44,10 @@ def exclusive(database: Database, work: Work, say: Say) -> Iterator[Lock]:
         yield lock
 
 
-class _FileLock:
-    def __init__(self, database: Database, work: Work) -> None:
+class SqliteLock:
+    def __init__(self, file: Path, name: LockName) -> None:
         # One file has one lock, by whichever link it is reached.
-        path = f"{database.file.resolve()}.{work}.lock"
+        path = f"{file.resolve()}.{name}.lock"
         self._lock = FileLock(path, mode=0o600, thread_local=False)
 
     def take(self) -> bool:
@@ -73,12 +62,12 @@ class _FileLock:
         self._lock.release()
 
 
-class _AdvisoryLock:
+class AdvisoryLock:
     _TAKE = sa.text("SELECT pg_try_advisory_lock(hashtext(current_schema), hashtext(:work))")
     # The server must notice a holder whose machine has died, and spare one that is merely idle.
     _SESSION = sa.text("SELECT set_config(name, :value, false) FROM pg_settings WHERE name = :name")
 
-    def __init__(self, database: Database, work: Work) -> None:
+    def __init__(self, database: Database, work: LockName) -> None:
         self._database, self._work = database, work
         self._connection: sa.Connection | None = None
 

@@ -10,15 +10,14 @@ from churn.database.connection import Database
 from churn.database.runs import PublishedRun
 
 
-def judged_runs(database: Database) -> set[int]:
-    with database.reading() as connection:
-        return set(connection.scalars(sa.select(schema.performance.c.run_id).distinct()))
+def measured_runs(database: Database) -> set[int]:
+    return set(database.values(sa.select(schema.performance.c.run_id).distinct()))
 
 
 def record_performance(
     database: Database, run: PublishedRun, rows: Sequence[Mapping[str, Any]]
 ) -> None:
-    """The rows outlive the run's scores, so they carry its date and model themselves."""
+    """Replace a date's figures. They outlive the run's scores, so they carry its date and model."""
     table = schema.performance
     whose = {"run_id": run.run_id, "model_version": run.model_version}
     with database.writing() as connection:
@@ -36,5 +35,4 @@ def overall_performance(database: Database) -> list[dict[str, Any]]:
         .where(table.c.segment.is_(None), runs.c.status != "rolled back")
         .order_by(table.c.as_of_date)
     )
-    with database.reading() as connection:
-        return [dict(row) for row in connection.execute(query).mappings()]
+    return database.records(query)

@@ -8,9 +8,9 @@ import sqlalchemy as sa
 
 from churn.database import schema
 from churn.database.connection import Database
+from churn.database.locks import lost_lock
 from churn.database.runs import finish_run
-from churn.database.scores import score_tables
-from churn.errors import ChurnError, PassingError
+from churn.errors import TransientError
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -32,7 +32,17 @@ def stage(
         rows = [{"run_id": run_id, "code": code, "reason": text} for code, text in reasons.items()]
         if rows:
             connection.execute(sa.insert(schema.reasons), rows)
-    score_tables(database).load(run_id, scores, unscored)
+    database.load_scores(run_id, scores, _with_run_id(unscored, run_id))
+
+
+def _with_run_id(rows: "pa.RecordBatchReader", run_id: int) -> "pa.RecordBatchReader":
+    import pyarrow as pa
+
+    id = pa.scalar(run_id, "int32")
+    batches = (batch.append_column("run_id", pa.repeat(id, len(batch))) for batch in rows)
+    return pa.RecordBatchReader.from_batches(
+        rows.schema.append(pa.field("run_id", id.type)), batches
+    )
 
 
 def publish(
@@ -44,36 +54,32 @@ def publish(
 ) -> None:
     """Switch the views to a staged run when the caller's transaction commits."""
     if not finish_run(connection, run_id, "published", **facts):
-        raise ChurnError(
-            "This run lost its lock, and another run has taken over.",
-            "See how that one ended, and run again if it failed.",
-        )
+        raise lost_lock()
     rows = [{"run_id": run_id, "feature": name, "psi": psi} for name, psi in drift.items()]
     connection.execute(sa.insert(schema.drift), rows)
-    score_tables(database).follow_runs(connection)
+    database.refresh_live_views(connection)
 
 
-def is_published(connection: sa.Connection, run_id: int) -> bool:
-    runs = schema.runs
-    return bool(
-        connection.scalar(sa.select(runs.c.status).where(runs.c.run_id == run_id)) == "published"
-    )
+def read_scores(database: Database, run_id: int) -> "pa.Table":
+    with database.arrow_cursor() as cursor:
+        cursor.execute(f"SELECT customer_id, churn_probability FROM {schema.table_of(run_id)}")
+        return cursor.fetch_arrow_table()
 
 
 def discard(connection: sa.Connection, database: Database, run_id: int) -> None:
-    score_tables(database).drop(connection, run_id)
+    database.drop_scores(connection, run_id)
     for table in _RUN_TABLES:
         connection.execute(sa.delete(table).where(table.c.run_id == run_id))
 
 
-def sweep(database: Database) -> None:
+def drop_unpublished(database: Database) -> None:
     """Remove what unpublished runs left behind. What a reader is in the way of waits a night."""
-    tables, runs = score_tables(database), schema.runs
+    runs = schema.runs
     kept = sa.select(runs.c.run_id).where(runs.c.status.in_(["published", "running"]))
     with database.reading() as connection:
         with_reasons = connection.scalars(sa.select(schema.reasons.c.run_id).distinct())
-        debris = {*with_reasons, *tables.stored_runs(connection)} - set(connection.scalars(kept))
+        debris = {*with_reasons, *schema.stored_runs(connection)} - set(connection.scalars(kept))
     for run_id in debris:
-        with suppress(PassingError), database.writing() as connection:
+        with suppress(TransientError), database.writing() as connection:
             discard(connection, database, run_id)
-    tables.tidy()
+    database.archive_partitions()

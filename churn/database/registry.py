@@ -30,21 +30,20 @@ def register(database: Database, model: RegisteredModel, run_id: int | None = No
     with database.writing() as connection:
         connection.execute(sa.insert(schema.models).values(asdict(model)))
         if model.promoted:
-            _crown(connection, model.version, BY_TRAINING, model.reason)
+            _set_champion(connection, model.version, BY_TRAINING, model.reason)
         if run_id and not finish_run(connection, run_id, "trained", model_version=model.version):
             raise lost_lock()
 
 
 def promote(database: Database, version: str, by: str, because: str) -> None:
     with database.writing() as connection:
-        _crown(connection, version, by, because)
+        _set_champion(connection, version, by, because)
 
 
 def registered_models(database: Database) -> list[RegisteredModel]:
     """Return every version, the oldest first."""
     query = sa.select(schema.models).order_by(schema.models.c.registered_at)
-    with database.reading() as connection:
-        return [RegisteredModel(**row) for row in connection.execute(query).mappings()]
+    return [RegisteredModel(**row) for row in database.records(query)]
 
 
 def champion(database: Database) -> RegisteredModel | None:
@@ -53,8 +52,7 @@ def champion(database: Database) -> RegisteredModel | None:
 
 def rolled_back_versions(database: Database) -> set[str]:
     query = sa.select(schema.champions.c.version).where(schema.champions.c.rolled_back)
-    with database.reading() as connection:
-        return set(connection.scalars(query))
+    return set(database.values(query))
 
 
 def roll_back(connection: sa.Connection, version: str) -> None:
@@ -71,18 +69,16 @@ def champion_before(database: Database, version: str) -> RegisteredModel | None:
 def actions(database: Database) -> list[dict[str, Any]]:
     """Return what people decided, the oldest first."""
     query = sa.select(schema.actions).order_by(schema.actions.c.action_id)
-    with database.reading() as connection:
-        return [dict(row) for row in connection.execute(query).mappings()]
+    return database.records(query)
 
 
 def _newest_champion(database: Database, *also: sa.ColumnElement[bool]) -> RegisteredModel | None:
     champions = schema.champions
     query = sa.select(schema.models).join(champions).where(~champions.c.rolled_back, *also)
-    with database.reading() as connection:
-        row = connection.execute(query.order_by(champions.c.place.desc())).mappings().first()
-    return RegisteredModel(**row) if row else None
+    rows = database.records(query.order_by(champions.c.place.desc()).limit(1))
+    return RegisteredModel(**rows[0]) if rows else None
 
 
-def _crown(connection: sa.Connection, version: str, by: str, because: str) -> None:
+def _set_champion(connection: sa.Connection, version: str, by: str, because: str) -> None:
     connection.execute(sa.insert(schema.champions).values(version=version, rolled_back=False))
     record_action(connection, "promote", version, by, because)

@@ -9,10 +9,12 @@ import sqlalchemy as sa
 
 from churn.database import schema
 from churn.database.connection import Database
-from churn.database.scores.base import table_of
+from churn.database.schema import table_of
 
 Kind = Literal["score", "backfill", "train"]
-Status = Literal["running", "published", "unchanged", "trained", "failed", "rolled back", "pruned"]
+RunStatus = Literal[
+    "running", "published", "unchanged", "trained", "failed", "rolled back", "pruned"
+]
 
 KILLED = "The run was killed before it ended."
 
@@ -44,11 +46,10 @@ def start_run(
 
 
 def describe_run(database: Database, run_id: int, **facts: Any) -> None:
-    with database.writing() as connection:
-        connection.execute(sa.update(schema.runs).filter_by(run_id=run_id).values(**facts))
+    database.execute(sa.update(schema.runs).filter_by(run_id=run_id).values(**facts))
 
 
-def finish_run(connection: sa.Connection, run_id: int, status: Status, **facts: Any) -> bool:
+def finish_run(connection: sa.Connection, run_id: int, status: RunStatus, **facts: Any) -> bool:
     """End a run, unless it has already ended. Return whether it did."""
     runs = schema.runs
     statement = sa.update(runs).where(runs.c.run_id == run_id, runs.c.status == "running")
@@ -56,15 +57,15 @@ def finish_run(connection: sa.Connection, run_id: int, status: Status, **facts: 
     return ended.rowcount == 1
 
 
-def end_run(database: Database, run_id: int, status: Status, **facts: Any) -> None:
+def end_run(database: Database, run_id: int, status: RunStatus, **facts: Any) -> None:
     with database.writing() as connection:
         finish_run(connection, run_id, status, **facts)
 
 
 def fail_abandoned_runs(database: Database, kinds: Sequence[Kind]) -> list[str]:
-    """Call it with the lock held: any run of these kinds that still seems to be going is dead.
+    """Mark the runs of these kinds that seem to be going as killed, and return their flow runs.
 
-    Return their flow runs' ids.
+    Call it with their lock held, which proves that they are dead.
     """
     runs = schema.runs
     query = sa.select(runs.c.run_id, runs.c.flow_run_id).where(
@@ -88,10 +89,10 @@ def release_claimed_versions(database: Database) -> set[str]:
     return claimed
 
 
-def status_of(database: Database, run_id: int) -> Status | None:
-    with database.reading() as connection:
-        query = sa.select(schema.runs.c.status).filter_by(run_id=run_id)
-        status: Status | None = connection.scalar(query)
+def status_of(database: Database, run_id: int) -> RunStatus | None:
+    status: RunStatus | None = database.value(
+        sa.select(schema.runs.c.status).filter_by(run_id=run_id)
+    )
     return status
 
 
@@ -102,19 +103,17 @@ def record_action(
     connection.execute(sa.insert(schema.actions).values(**row, done_at=schema.now()))
 
 
-def published_runs(database: Database, status: Status = "published") -> list[PublishedRun]:
-    """Return every published run, superseded ones too, by date and then by age."""
+def published_runs(
+    database: Database, kind: Kind | None = None, status: RunStatus = "published"
+) -> list[PublishedRun]:
+    """Return the published runs, superseded ones too, by date and then by age."""
     runs = schema.runs
-    query = (
-        sa.select(*(runs.c[field.name] for field in fields(PublishedRun)))
-        .where(runs.c.status == status)
-        .order_by(runs.c.as_of_date, runs.c.run_id)
-    )
-    with database.reading() as connection:
-        return [PublishedRun(*row) for row in connection.execute(query)]
+    query = sa.select(*(runs.c[field.name] for field in fields(PublishedRun)))
+    query = query.filter_by(status=status, **({"kind": kind} if kind else {}))
+    return [PublishedRun(*row) for row in database.rows(query.order_by("as_of_date", "run_id"))]
 
 
-def withdraw_runs(connection: sa.Connection, run_ids: Sequence[int], status: Status) -> None:
+def withdraw_runs(connection: sa.Connection, run_ids: Sequence[int], status: RunStatus) -> None:
     """Take published runs out of the views. Have the score tables follow before committing."""
     runs = schema.runs
     connection.execute(sa.update(runs).where(runs.c.run_id.in_(run_ids)).values(status=status))
@@ -126,8 +125,7 @@ def discarded_runs(database: Database) -> list[tuple[date, int]]:
     query = sa.select(runs.c.as_of_date, runs.c.run_id).where(
         runs.c.as_of_date.is_not(None), runs.c.status.in_(["failed", "rolled back", "pruned"])
     )
-    with database.reading() as connection:
-        return [(as_of, run_id) for as_of, run_id in connection.execute(query)]
+    return [(as_of, run_id) for as_of, run_id in database.rows(query)]
 
 
 def shown_runs(runs: Sequence[PublishedRun]) -> dict[date, PublishedRun]:
@@ -136,13 +134,11 @@ def shown_runs(runs: Sequence[PublishedRun]) -> dict[date, PublishedRun]:
 
 
 def live_run(database: Database) -> PublishedRun | None:
-    nightly = [run for run in published_runs(database) if run.kind == "score"]
-    return nightly[-1] if nightly else None
+    return next(reversed(published_runs(database, "score")), None)
 
 
 def count_scored(database: Database, run_id: int, customer_ids: Sequence[str]) -> int:
     """Return how many of these customers the run scored."""
     rows = sa.table(table_of(run_id), sa.column("customer_id"))
     query = sa.select(sa.func.count()).where(rows.c.customer_id.in_(customer_ids))
-    with database.reading() as connection:
-        return int(connection.execute(query).scalar_one())
+    return int(database.value(query))

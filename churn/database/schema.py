@@ -1,8 +1,13 @@
-"""The fixed tables. Each run's scores have a table of their own: see the `scores` package."""
+"""The fixed tables. A change here needs a new migration."""
 
+import re
+from dataclasses import dataclass
 from datetime import UTC, datetime
 
 import sqlalchemy as sa
+
+# Our own name for Alembic's table: the company's applications may use the default one.
+REVISION_TABLE = "_churn_revision"
 
 metadata = sa.MetaData()
 
@@ -232,3 +237,34 @@ erasures = sa.Table(
 
 def now() -> datetime:
     return datetime.now(UTC)
+
+
+def table_of(run_id: int) -> str:
+    return f"_churn_rows_{run_id:d}"
+
+
+def stored_runs(connection: sa.Connection) -> set[int]:
+    """Return the runs that have a table of scores."""
+    names = sa.inspect(connection).get_table_names()
+    return {int(found[1]) for name in names if (found := re.fullmatch(r"_churn_rows_(\d+)", name))}
+
+
+@dataclass(frozen=True)
+class CarriedColumn:
+    slot: int
+    name: str
+    # A type that SQLite and PostgreSQL both know: text, double precision or date.
+    kind: str
+
+    @property
+    def stored_as(self) -> str:
+        return f"carried_{self.slot:d}"
+
+    @property
+    def sql_name(self) -> str:
+        return '"' + self.name.replace('"', '""') + '"'
+
+
+def carried_columns(connection: sa.Connection) -> list[CarriedColumn]:
+    query = sa.select(carried).order_by(carried.c.slot)
+    return [CarriedColumn(*row) for row in connection.execute(query)]

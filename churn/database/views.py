@@ -8,10 +8,9 @@ from dataclasses import asdict
 import sqlalchemy as sa
 
 from churn.database import descriptions, retention_views, schema
-from churn.database.carried import Carried, carried_columns
 from churn.database.connection import Database
-from churn.database.scores import score_tables
-from churn.errors import PassingError
+from churn.database.schema import CarriedColumn, carried_columns
+from churn.errors import TransientError
 
 ATTEMPTS = 10
 PAUSE_SECONDS = 0.4
@@ -111,24 +110,22 @@ _STATUS = """
 """
 
 
-def definitions(database: Database, carried: Sequence[Carried] = ()) -> dict[str, str]:
+def definitions(database: Database, carried: Sequence[CarriedColumn] = ()) -> dict[str, str]:
     """Return each view's query, the ones that others build on first."""
-    tables = score_tables(database)
-    epoch_now = "strftime('%s')" if database.is_sqlite else "date_part('epoch', clock_timestamp())"
     parts = {
         "band": _BAND,
         "reasons": _REASONS,
-        "is_stale": f"{epoch_now} - r.as_of_epoch > p.stale_after_hours * 3600",
+        "is_stale": f"{database.epoch_now} - r.as_of_epoch > p.stale_after_hours * 3600",
         # Last, because PostgreSQL can only add a view's columns at the end.
-        "carried": "".join(f", s.{each.stored_as} AS {each.quoted}" for each in carried),
-        "listed_row": tables.listed_row,
+        "carried": "".join(f", s.{each.stored_as} AS {each.sql_name}" for each in carried),
+        "listed_row": database.listed_row,
     }
     texts = {each.name: f"s.{each.stored_as}" for each in carried if each.kind == "text"}
     return {
         "_churn_published": _PUBLISHED,
-        "_churn_live_run": _LIVE_RUN.format(rows_are_visible=tables.rows_are_visible),
+        "_churn_live_run": _LIVE_RUN.format(rows_are_visible=database.rows_are_visible),
         "_churn_previous_run": _PREVIOUS_RUN,
-        **tables.fixed_views,
+        **database.fixed_views,
         "churn_scores": _SCORES.format(**parts),
         "churn_call_list": retention_views.CALL_LIST.format(**parts),
         "churn_segments": retention_views.segments({"risk_band": _BAND, **texts}),
@@ -146,15 +143,13 @@ def digest(database: Database) -> str:
 
 
 def create(connection: sa.Connection, database: Database) -> None:
-    tables = score_tables(database)
     for name, query in definitions(database, carried_columns(connection)).items():
-        tables.replace_view(connection, name, query)
-    tables.follow_runs(connection)
-    if not database.is_sqlite:
-        descriptions.write_comments(connection)
+        database.replace_view(connection, name, query)
+    database.refresh_live_views(connection)
+    database.write_comments(connection)
 
 
-def carry(database: Database, kinds: Mapping[str, str]) -> dict[str, Carried]:
+def carry(database: Database, kinds: Mapping[str, str]) -> dict[str, CarriedColumn]:
     """Add the columns that the views lack. Any that a reader is in the way of are left out."""
     for _ in range(ATTEMPTS):
         with database.reading() as connection:
@@ -165,10 +160,10 @@ def carry(database: Database, kinds: Mapping[str, str]) -> dict[str, Carried]:
         try:
             with database.writing() as connection:
                 for slot, name in enumerate(missing, len(known) + 1):
-                    column = Carried(slot, name, kinds[name])
-                    score_tables(database).add_column(connection, column)
+                    column = CarriedColumn(slot, name, kinds[name])
+                    database.add_column(connection, column)
                     connection.execute(sa.insert(schema.carried).values(asdict(column)))
                 create(connection, database)
-        except PassingError:
+        except TransientError:
             time.sleep(PAUSE_SECONDS)
     return {name: known[name.lower()] for name in kinds if name.lower() in known}

@@ -7,7 +7,7 @@ from pathlib import Path
 from pyarrow import csv
 
 from churn.demo.company import Company
-from churn.extracts.sources import dated_path
+from churn.extracts.dated_paths import dated_path
 
 EXTRACTS = "inbox/customers_{as_of}.csv"
 EVENTS = "inbox/churn_events.csv"

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
@@ -13,11 +14,18 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from churn.extracts.lines import joined_bytes
-from churn.extracts.text import fold
+from churn.text import match_key
 
 CATEGORY = pa.dictionary(pa.int32(), pa.string())
 NO_TEXT = pa.scalar(None, pa.string())
 PLAIN_TYPES = {str: pa.string(), int: pa.int64(), float: pa.float64(), bool: pa.bool_()}
+# Arrow stores these types, but can compute little on them.
+PLAINER_TYPES = {
+    pa.string_view(): pa.string(),
+    pa.large_string(): pa.string(),
+    pa.binary_view(): pa.binary(),
+    pa.float16(): pa.float32(),
+}
 FRACTION = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+([eE][-+]?[0-9]{1,2})?|[eE][-+][0-9]{1,2})")
 
 
@@ -51,7 +59,7 @@ def _spell(cell: Any, decimal: str) -> str | None:
 
 
 def in_one_piece(column: pa.ChunkedArray) -> pa.Array:
-    """Unlike `combine_chunks`, this doesn't copy a column that is one chunk already."""
+    """Return a column as one array, without the copy that `combine_chunks` always makes."""
     return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
 
 
@@ -110,7 +118,7 @@ def clean_category(text: str, decimal: str = ".") -> str:
 
 def category_key(text: str) -> str:
     """Return the key under which a value in churn.toml matches a cell."""
-    return fold(clean_category(text))
+    return match_key(clean_category(text))
 
 
 def parse_categories(cells: pa.Array, mapping: Mapping[str, str], decimal: str) -> pa.Array:
@@ -119,7 +127,7 @@ def parse_categories(cells: pa.Array, mapping: Mapping[str, str], decimal: str) 
 
     def clean(text: str) -> str | None:
         text = clean_category(text, decimal)
-        return (targets.get(fold(text), text) if targets else text) or None
+        return (targets.get(match_key(text), text) if targets else text) or None
 
     results, indices = convert_distinct(cells, clean)
     values = sorted({result for result in results if result is not None})
@@ -144,3 +152,19 @@ def convert_distinct(cells: pa.Array, convert: Callable[[str], Any]) -> tuple[li
         for text, in_use in zip(texts, used.tolist(), strict=True)
     ]
     return results, indices
+
+
+def computable(cells: pa.Array) -> pa.Array:
+    """Return the cells in a type that Arrow's functions accept."""
+    return next((cells.cast(new) for old, new in PLAINER_TYPES.items() if cells.type == old), cells)
+
+
+def count_values(filled: pa.Array) -> Counter[Any]:
+    """Count a column with no blanks. A dictionary may hold unused and repeated entries."""
+    coded = filled if pa.types.is_dictionary(filled.type) else pc.dictionary_encode(filled)
+    counts: Counter[Any] = Counter()
+    found = np.bincount(coded.indices.to_numpy(), minlength=len(coded.dictionary))
+    for value, count in zip(coded.dictionary.to_pylist(), found.tolist(), strict=True):
+        if count:
+            counts[value] += count
+    return counts

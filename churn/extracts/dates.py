@@ -9,9 +9,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from churn.extracts.cells import Parsed, as_text, convert_distinct
-from churn.extracts.contract import Column, DateOrder
 from churn.extracts.numbers import BLANKS
-from churn.extracts.text import fold
+from churn.settings.contract import Column, DateOrder
+from churn.text import match_key
 
 NOT_A_DATE = "is not a date, or needs another date_order or date_format"
 EITHER_ORDER = "could be day-first or month-first"
@@ -40,10 +40,10 @@ def parse_dates(cells: pa.Array, column: Column, order: DateOrder | None) -> Par
     """Return date32 values. A time of day is dropped, and its zone is not converted."""
     if pa.types.is_timestamp(cells.type) or pa.types.is_date(cells.type):
         return Parsed(cells.cast(pa.date32(), safe=False))
-    targets = {fold(old): new for old, new in column.map.items()}
+    targets = {match_key(old): new for old, new in column.map.items()}
 
     def convert(text: str) -> date | str | None:
-        text = targets.get(fold(text), text) if targets else text
+        text = targets.get(match_key(text), text) if targets else text
         return _read_date(text, order, column.date_format)
 
     results, indices = convert_distinct(cells if column.date_format else _days(cells), convert)
@@ -92,7 +92,7 @@ def _days(cells: pa.Array) -> pa.Array:
 @lru_cache(maxsize=1 << 16)
 def _read_date(text: str, order: DateOrder | None, spelling: str | None) -> date | str | None:
     """Return the date, None for a blank, or the problem."""
-    key = fold(text)
+    key = match_key(text)
     if key in BLANKS or key == "0000-00-00":
         return None
     try:

@@ -8,14 +8,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv as arrow_csv
 
-from churn.extracts.contract import FAULT, SOURCE_ROW, Format
-from churn.extracts.headers import Selection
+from churn.extracts.headers import ColumnSelection
 from churn.extracts.layout import Layout, find_layout, refuse_conflict_marker
 from churn.extracts.lines import in_batches, joined_bytes, read_lines
 from churn.extracts.quotes import Records, join_quoted_lines
+from churn.settings.contract import FAULT, SOURCE_ROW, Format
 
 
-def read_delimited(path: Path, format: Format, selection: Selection) -> Iterator[pa.Table]:
+def read_delimited(path: Path, format: Format, selection: ColumnSelection) -> Iterator[pa.Table]:
     """Yield the selected columns as text, with a fault for each row that can't be split."""
     layout = find_layout(path, format, selection)
     if layout is None:
@@ -40,7 +40,7 @@ def _read_records(path: Path, format: Format, layout: Layout) -> Iterator[Record
 
 
 class _Parser:
-    def __init__(self, layout: Layout, selection: Selection) -> None:
+    def __init__(self, layout: Layout, selection: ColumnSelection) -> None:
         self.layout = layout
         self.source_name = selection.source_name
         self.positions = selection.locate(layout.header)

@@ -7,8 +7,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from churn.extracts.contract import SOURCE_ROW
-from churn.extracts.text import fold
+from churn.settings.contract import SOURCE_ROW
+from churn.text import match_key
 
 Hashes = NDArray[np.uint64]
 
@@ -33,7 +33,7 @@ def hash_rows(columns: dict[str, Hashes]) -> Hashes:
 def _hash_cells(cells: pa.Array) -> Hashes:
     if pa.types.is_dictionary(cells.type):
         digests = [
-            blake2b(fold(text).encode(), digest_size=8).digest()
+            blake2b(match_key(text).encode(), digest_size=8).digest()
             for text in [*cells.dictionary.to_pylist(), ""]
         ]
         codes = cells.indices.fill_null(len(cells.dictionary)).to_numpy()

@@ -8,13 +8,13 @@ from difflib import SequenceMatcher
 from functools import cached_property
 
 from churn.errors import ChurnError
-from churn.extracts.contract import CHURNED, FAULT, SOURCE_ROW
 from churn.extracts.limits import MAX_COLUMNS
-from churn.extracts.text import fold, quoted
+from churn.settings.contract import CHURNED, FAULT, SOURCE_ROW
+from churn.text import match_key, quoted, quoted_list
 
 
 @dataclass(frozen=True)
-class Wanted:
+class WantedColumn:
     """A column to look for."""
 
     name: str
@@ -24,15 +24,15 @@ class Wanted:
 
     @cached_property
     def keys(self) -> list[str]:
-        return [fold(name) for name in (self.name, *self.aliases)]
+        return [match_key(name) for name in (self.name, *self.aliases)]
 
 
 @dataclass(frozen=True)
-class Selection:
+class ColumnSelection:
     """The columns to take from one source."""
 
     source_name: str
-    wanted: Sequence[Wanted]
+    wanted: Sequence[WantedColumn]
     # The contract's other columns: none of them is the new name of a missing one.
     known: Sequence[str] = ()
     # Drafting takes every named column, and has no churn.toml to point to.
@@ -40,7 +40,7 @@ class Selection:
 
     def header_score(self, cells: Sequence[str]) -> tuple[int, int]:
         """Rank a row as a header: by the expected names in it, then by its width."""
-        keys = {fold(cell) for cell in cells} - {""}
+        keys = {match_key(cell) for cell in cells} - {""}
         named = sum(not keys.isdisjoint(column.keys) for column in self.wanted)
         return named, 0 if named and not self.drafting else len(keys)
 
@@ -52,7 +52,7 @@ class Selection:
         return next(i for i, s in enumerate(scores) if s[0] == best[0] and s[1] >= 0.7 * best[1])
 
     def refuse_rows_above(self, header: Sequence[str], above: Sequence[Sequence[str]]) -> None:
-        """A title is skipped, but customers never are, as when sorting has moved the header."""
+        """Refuse customers' rows above the header, as after a sort. A title there is fine."""
         width, *widths = (sum(bool(cell.strip()) for cell in row) for row in (header, *above))
         if sum(filled >= max(3, 0.6 * width) for filled in widths) >= 3:
             raise ChurnError(
@@ -69,13 +69,13 @@ class Selection:
             )
         places = defaultdict(list)
         for position, cell in enumerate(header):
-            if fold(cell) and cell not in (SOURCE_ROW, FAULT, CHURNED):
-                places[fold(cell)].append(position)
+            if match_key(cell) and cell not in (SOURCE_ROW, FAULT, CHURNED):
+                places[match_key(cell)].append(position)
         wanted = list(self.wanted)
-        taken = {key for column in wanted for key in column.keys} | set(map(fold, self.known))
+        taken = {key for column in wanted for key in column.keys} | set(map(match_key, self.known))
         others = [header[at[0]].strip() for key, at in places.items() if key not in taken]
         if self.drafting:
-            wanted += [Wanted(name, "category") for name in others]
+            wanted += [WantedColumn(name, "category") for name in others]
         found, missing = {}, []
         for column in wanted:
             at = next((places[key] for key in column.keys if key in places), None)
@@ -95,12 +95,13 @@ class Selection:
             return dict(sorted(found.items(), key=lambda item: item[1]))
         return found
 
-    def _refusal(self, missing: Sequence[Wanted], others: list[str], is_header: bool) -> ChurnError:
+    def _refusal(
+        self, missing: Sequence[WantedColumn], others: list[str], is_header: bool
+    ) -> ChurnError:
         if not missing:
             return ChurnError(f"{self.source_name} has no column to read.", "Check its header.")
-        names = ", ".join(quoted(column.name) for column in missing[:8])
-        more = f" and {len(missing) - 8} more" if len(missing) > 8 else ""
-        problem = f"{self.source_name} has no column{'s' * (len(missing) > 1)} {names}{more}."
+        names = quoted_list([column.name for column in missing], 8)
+        problem = f"{self.source_name} has no column{'s' * (len(missing) > 1)} {names}."
         # With no name in common, the row may be a customer's, so only a close match is shown.
         renames = _likely_renames(missing[:8], others, is_header and len(missing) == len(others))
         if not is_header and (len(missing) > 2 or not renames):
@@ -110,10 +111,10 @@ class Selection:
                 "separator is unusual, set delimiter under [format] in churn.toml.",
             )
         if self.drafting:
-            guesses = " or ".join(quoted(name) for _, name in renames)
+            similar = " or ".join(quoted(name) for _, name in renames)
             return ChurnError(
                 problem,
-                f"Did you mean {guesses}?" if guesses else "Give the name as the header spells it.",
+                f"Did you mean {similar}?" if similar else "Give the name as the header spells it.",
             )
         if not renames:
             return ChurnError(
@@ -128,13 +129,13 @@ class Selection:
 
 
 def _likely_renames(
-    missing: Sequence[Wanted], others: list[str], pair_all: bool
-) -> list[tuple[Wanted, str]]:
-    def likeness(pair: tuple[Wanted, str]) -> float:
-        old, new = (re.sub(r"[\W_]", "", fold(name))[:100] for name in (pair[0].name, pair[1]))
+    missing: Sequence[WantedColumn], others: list[str], pair_all: bool
+) -> list[tuple[WantedColumn, str]]:
+    def likeness(pair: tuple[WantedColumn, str]) -> float:
+        old, new = (re.sub(r"[\W_]", "", match_key(name))[:100] for name in (pair[0].name, pair[1]))
         return SequenceMatcher(None, old, new).ratio()
 
-    renames: dict[Wanted, str] = {}
+    renames: dict[WantedColumn, str] = {}
     pairs = [(column, name) for column in missing for name in others]
     for column, name in sorted(pairs, key=likeness, reverse=True):
         free = column not in renames and name not in renames.values()
@@ -143,7 +144,7 @@ def _likely_renames(
     return list(renames.items())
 
 
-def _alias_line(column: Wanted, new_name: str) -> str:
+def _alias_line(column: WantedColumn, new_name: str) -> str:
     names = ", ".join(map(quoted, (*column.aliases, new_name)))
     if column.kind in ("id", "label"):
         return f"add {column.kind}_aliases = [{names}] under [customers] in churn.toml"

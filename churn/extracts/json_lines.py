@@ -12,29 +12,29 @@ import pyarrow.json as arrow_json
 
 from churn.errors import ChurnError
 from churn.extracts.cells import PLAIN_TYPES, from_python
-from churn.extracts.contract import FAULT, SOURCE_ROW, Format
-from churn.extracts.headers import Selection
+from churn.extracts.headers import ColumnSelection
 from churn.extracts.limits import MAX_COLUMNS
 from churn.extracts.lines import in_batches, joined_bytes, read_lines
-from churn.extracts.text import fold
+from churn.settings.contract import FAULT, SOURCE_ROW, Format
+from churn.text import match_key
 
 Row = dict[str, Any]
 PROBED_LINES = 200
 
 
-def read_json_lines(path: Path, format: Format, selection: Selection) -> Iterator[pa.Table]:
+def read_json_lines(path: Path, format: Format, selection: ColumnSelection) -> Iterator[pa.Table]:
     """Yield the selected keys as columns. A key that a line lacks is a blank."""
     header = _find_keys(path, format, selection)
     if header is None:
         return
-    keys = {name: fold(header[at]) for name, at in selection.locate(header).items()}
+    keys = {name: match_key(header[at]) for name, at in selection.locate(header).items()}
     amounts = {keys[column.name] for column in selection.wanted if column.kind == "number"}
     for numbers, lines in _filled_lines(path, format, len(header)):
         table = _parse_uniform(lines, amounts)
         if table is None:
             columns = _parse_each_line(lines, keys, format.decimal)
         else:
-            found = {fold(name): table[name] for name in table.column_names}
+            found = {match_key(name): table[name] for name in table.column_names}
             columns = {name: found.get(key, pa.nulls(len(lines))) for name, key in keys.items()}
         yield pa.table({**columns, SOURCE_ROW: numbers})
 
@@ -48,8 +48,8 @@ def _filled_lines(path: Path, format: Format, width: int) -> Iterator[tuple[np.n
         first_line += len(lines)
 
 
-def _find_keys(path: Path, format: Format, selection: Selection) -> list[str] | None:
-    """Writers leave out null values, so read on until every needed key has appeared."""
+def _find_keys(path: Path, format: Format, selection: ColumnSelection) -> list[str] | None:
+    """Return the keys. Writers leave out nulls, so read on until every needed key has appeared."""
     keys: dict[str, str] | None = None
     needed = [column.keys for column in selection.wanted if column.required]
     for _, lines in _filled_lines(path, format, 1):
@@ -57,7 +57,7 @@ def _find_keys(path: Path, format: Format, selection: Selection) -> list[str] | 
         names = _keys_of(_load_lines(lines)) if table is None else table.column_names
         keys = keys or {}
         for name in names:
-            keys.setdefault(fold(name), name)
+            keys.setdefault(match_key(name), name)
         complete = all(any(key in keys for key in options) for options in needed)
         if not keys or len(keys) > MAX_COLUMNS or (complete and not selection.drafting):
             break
@@ -70,13 +70,13 @@ def _parse_uniform(lines: pa.Array, amounts: set[str]) -> pa.Table | None:
     """Parse with Arrow, or return None unless every line is like the first few."""
     rows = [row for row in _load_lines(lines[:PROBED_LINES]) if row]
     names = _keys_of(rows)
-    if not names or len(set(map(fold, names))) < len(names) or len(names) > MAX_COLUMNS:
+    if not names or len(set(map(match_key, names))) < len(names) or len(names) > MAX_COLUMNS:
         return None
     # Left to infer, Arrow would turn text into timestamps and long ids into floats.
     types = {}
     for name in names:
         kinds = {type(row.get(name)) for row in rows} - {type(None)} or {str}
-        if int in kinds and (float in kinds or fold(name) in amounts):
+        if int in kinds and (float in kinds or match_key(name) in amounts):
             kinds = kinds - {int} | {float}
         if (kind := kinds.pop()) not in PLAIN_TYPES or kinds:
             return None
@@ -100,7 +100,7 @@ def _parse_each_line(lines: pa.Array, keys: dict[str, str], decimal: str) -> dic
     rows = _load_lines(lines)
     spellings: dict[str, list[str]] = {}
     for name in _keys_of(rows):
-        spellings.setdefault(fold(name), []).append(name)
+        spellings.setdefault(match_key(name), []).append(name)
     columns = {}
     for name, key in keys.items():
         cells: list[Any] = [None] * len(rows)

@@ -3,14 +3,16 @@
 import csv
 import re
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 from churn.errors import ChurnError
-from churn.extracts.contract import Format
-from churn.extracts.headers import Selection
+from churn.extracts.headers import ColumnSelection
 from churn.extracts.limits import MAX_COLUMNS, MAX_LINE_BYTES, MAX_TITLE_ROWS
 from churn.extracts.lines import read_lines
+from churn.settings.contract import Format
 
 DELIMITERS = ",;\t|"
 CONFLICT_MARKER = re.compile(r"<{7} |>{7} ")
@@ -27,9 +29,19 @@ class Layout:
     width: int  # fields in a row: more than the header has where rows end in a separator
 
 
-def find_layout(path: Path, format: Format, selection: Selection) -> Layout | None:
+@contextmanager
+def _allowing_long_fields() -> Iterator[None]:
+    # The limit belongs to the whole process, so it is put back.
+    before = csv.field_size_limit(max(csv.field_size_limit(), 4 * MAX_LINE_BYTES))
+    try:
+        yield
+    finally:
+        csv.field_size_limit(before)
+
+
+@_allowing_long_fields()
+def find_layout(path: Path, format: Format, selection: ColumnSelection) -> Layout | None:
     """Find the separator and the header that show the most wanted names. None if it's blank."""
-    csv.field_size_limit(max(csv.field_size_limit(), 4 * MAX_LINE_BYTES))
     head: list[str] = []
     for lines in read_lines(path, format.encoding, MAX_LINE_BYTES):
         head += lines[: 2 * MAX_TITLE_ROWS - len(head)].to_pylist()
@@ -58,7 +70,7 @@ def find_layout(path: Path, format: Format, selection: Selection) -> Layout | No
     return layout
 
 
-def _layout(head: list[str], delimiter: str, selection: Selection) -> Layout:
+def _layout(head: list[str], delimiter: str, selection: ColumnSelection) -> Layout:
     # Titles are split alone, so that a quote in one can't reach the header.
     index = selection.find_header([_fields(line, delimiter) for line in head[:MAX_TITLE_ROWS]])
     while index and head[index].count('"') % 2 and head[index - 1].count('"') % 2:

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from churn.extracts.cells import NO_TEXT, Parsed, as_text
-from churn.extracts.contract import Format
+from churn.settings.contract import Format
 
 # What exports write in a number or date column in place of nothing.
 BLANKS = ("", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "<na>", "\\n", "-", "–", "—", "?")

@@ -9,19 +9,13 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from churn.errors import ChurnError
-from churn.extracts.contract import FAULT, SOURCE_ROW
-from churn.extracts.headers import Selection
+from churn.extracts.cells import computable
+from churn.extracts.headers import ColumnSelection
 from churn.extracts.limits import batch_rows
-
-# Arrow stores these types, but can compute little on them.
-PLAINER_TYPES = {
-    pa.string_view(): pa.string(),
-    pa.binary_view(): pa.binary(),
-    pa.float16(): pa.float32(),
-}
+from churn.settings.contract import FAULT, SOURCE_ROW
 
 
-def read_parquet(path: Path, selection: Selection) -> Iterator[pa.Table]:
+def read_parquet(path: Path, selection: ColumnSelection) -> Iterator[pa.Table]:
     """Yield the selected columns in their stored types."""
     first_row, columns = 1, None
     for part in _parts(path):
@@ -57,7 +51,7 @@ def _parts(path: Path) -> list[Path]:
 
 
 def _partition_values(part: Path, root: Path) -> dict[str, str | None]:
-    """A folder named region=North stands for a column that its parts don't store."""
+    """Return the columns that folders such as region=North stand for."""
     pairs = [name.split("=", 1) for name in part.relative_to(root).parts[:-1] if "=" in name]
     return {
         unquote(name): None if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value)
@@ -66,7 +60,7 @@ def _partition_values(part: Path, root: Path) -> dict[str, str | None]:
 
 
 def _read_part(
-    part: Path, constants: dict[str, str | None], selection: Selection
+    part: Path, constants: dict[str, str | None], selection: ColumnSelection
 ) -> Iterator[pa.Table]:
     schema = pq.read_schema(part)
     header = schema.names + [name for name in constants if name not in schema.names]
@@ -86,13 +80,9 @@ def _read_part(
             batch.validate(full=True)  # Parquet does not promise that text is UTF-8
             yield pa.table(
                 {
-                    name: _computable(batch[own])
+                    name: computable(batch[own])
                     if own in stored
                     else pa.repeat(pa.scalar(constants[own], pa.string()), len(batch))
                     for name, own in names.items()
                 }
             )
-
-
-def _computable(cells: pa.Array) -> pa.Array:
-    return next((cells.cast(new) for old, new in PLAINER_TYPES.items() if cells.type == old), cells)

@@ -75,7 +75,7 @@ def _irregular_lines(lines: pa.Array, mark: str, allow_padding: bool = False) ->
 
 
 def _are_rows(parts: list[bytes], delimiter: bytes, width: int) -> bool:
-    """Two stray quotes can enclose whole rows, and still leave the right number of fields."""
+    """Say whether two stray quotes enclose whole rows, rather than one value with line breaks."""
     filled = [part for part in parts if part.strip()]
     full = sum(part.count(delimiter) >= width - 1 for part in filled)
     return full >= 2 and full >= 0.8 * len(filled)

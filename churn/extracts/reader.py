@@ -17,7 +17,6 @@ from churn.extracts.cells import (
     parse_categories,
     parse_ids,
 )
-from churn.extracts.contract import CHURNED, FAULT, SOURCE_ROW, Column, Contract, DateOrder
 from churn.extracts.dates import (
     EITHER_ORDER,
     count_orders,
@@ -25,11 +24,12 @@ from churn.extracts.dates import (
     parse_dates,
     proven_order,
 )
-from churn.extracts.headers import Selection, Wanted
+from churn.extracts.headers import ColumnSelection, WantedColumn
 from churn.extracts.numbers import parse_numbers
 from churn.extracts.raw import read_raw
-from churn.extracts.sources import Source, describe
-from churn.extracts.text import fold, quoted
+from churn.extracts.source import Source
+from churn.settings.contract import CHURNED, FAULT, SOURCE_ROW, Column, Contract, DateOrder
+from churn.text import match_key, quoted
 
 UNLISTED = Column(type="category", left_out="not in the contract")
 
@@ -47,7 +47,7 @@ def read_batches(
 
     The `optional` columns come too, where the source has them.
     """
-    selection = select_columns(source, contract, need_id, need_label, extra, optional)
+    selection = select_columns(source.name, contract, need_id, need_label, extra, optional)
     order, searched = contract.format.date_order, False
     for raw in read_raw(source, contract.format, selection):
         if order is None and not searched and _has_unclear_dates(raw, contract, selection):
@@ -77,13 +77,13 @@ def read_table(
 
 
 def select_columns(
-    source: Source,
+    source_name: str,
     contract: Contract,
     need_id: bool,
     need_label: bool,
     extra: Iterable[str] = (),
     optional: Iterable[str] = (),
-) -> Selection:
+) -> ColumnSelection:
     """Return what to look for in the source."""
     for needed, name, role in ((need_id, contract.id, "id"), (need_label, contract.label, "label")):
         if needed and name is None:
@@ -94,19 +94,21 @@ def select_columns(
     extra = list(extra)
     wanted = {}
     if (name := contract.id) is not None:
-        wanted[name] = Wanted(name, "id", contract.id_aliases, need_id or name in extra)
+        wanted[name] = WantedColumn(name, "id", contract.id_aliases, need_id or name in extra)
     required = dict.fromkeys([*contract.features, *extra])
     for name in (*required, *optional):
         if name not in (contract.id, contract.label, SOURCE_ROW, FAULT, CHURNED):
             column = contract.columns.get(name, UNLISTED)
-            wanted[name] = Wanted(name, column.type, column.aliases, name in required)
+            wanted[name] = WantedColumn(name, column.type, column.aliases, name in required)
     if (name := contract.label) is not None:
-        wanted[name] = Wanted(name, "label", contract.label_aliases, need_label or name in extra)
-    return Selection(describe(source), list(wanted.values()), known=list(contract.columns))
+        wanted[name] = WantedColumn(
+            name, "label", contract.label_aliases, need_label or name in extra
+        )
+    return ColumnSelection(source_name, list(wanted.values()), known=list(contract.columns))
 
 
 def type_rows(
-    raw: pa.Table, contract: Contract, selection: Selection, order: DateOrder | None
+    raw: pa.Table, contract: Contract, selection: ColumnSelection, order: DateOrder | None
 ) -> pa.Table:
     """Type one table of cells. A row with several faults is given the first."""
     present = set(raw.column_names)
@@ -171,13 +173,13 @@ def _parse_outcomes(labels: pa.Array, contract: Contract) -> Parsed:
     meanings[category_key(contract.positive)] = True
     # With no negative values listed, whatever isn't positive stayed.
     other = None if contract.negative else False
-    outcomes = [meanings.get(fold(label), other) for label in labels.dictionary.to_pylist()]
+    outcomes = [meanings.get(match_key(label), other) for label in labels.dictionary.to_pylist()]
     churned = pa.array(outcomes, pa.bool_()).take(labels.indices)
     unknown = pc.and_(labels.indices.is_valid(), churned.is_null())
     return Parsed(churned, {"is neither the positive value nor a negative one": unknown})
 
 
-def _has_unclear_dates(raw: pa.Table, contract: Contract, selection: Selection) -> bool:
+def _has_unclear_dates(raw: pa.Table, contract: Contract, selection: ColumnSelection) -> bool:
     names = [column.name for column in selection.wanted if column.kind == "date"]
     present = [name for name in names if name in raw.column_names]
     return any(
@@ -186,7 +188,7 @@ def _has_unclear_dates(raw: pa.Table, contract: Contract, selection: Selection) 
 
 
 def _search_date_order(
-    source: Source, contract: Contract, selection: Selection
+    source: Source, contract: Contract, selection: ColumnSelection
 ) -> DateOrder | None:
     """Read the dates of the whole source, so that the order of its rows can't change the answer."""
     dates = [column for column in selection.wanted if column.kind == "date"]

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from churn.extracts.contract import FAULT, Contract
 from churn.extracts.hashing import hash_columns, hash_rows
-from churn.extracts.ordering import Places, sort_ids
+from churn.extracts.ordering import RowIndexes, sort_ids
+from churn.settings.contract import FAULT, Contract
 
 REPEAT = "the row repeats an earlier one exactly"
 CONFLICT = "the id is repeated on conflicting rows"
@@ -17,14 +17,14 @@ CONFLICT = "the id is repeated on conflicting rows"
 class Repeats:
     """Positions of rows, counted from the start of the extract."""
 
-    by_id: Places  # every row, in the order of the ids
-    exact: Places  # all but the first of identical rows
-    conflicting: Places
+    by_id: RowIndexes  # every row, in the order of the ids
+    exact: RowIndexes  # all but the first of identical rows
+    conflicting: RowIndexes
     sharing_an_id: int
 
 
 def find_repeats(ids: pa.Array, row_hashes: pa.ChunkedArray) -> Repeats:
-    """Compare neighbours after a stable sort, which the database load wants anyway."""
+    """Sort the rows by id, which the database load wants anyway, and compare neighbours."""
     by_id, later = sort_ids(ids)
     if not len(later):
         return Repeats(by_id, later, later, 0)

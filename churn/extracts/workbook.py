@@ -12,15 +12,15 @@ from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook
 from churn.errors import ChurnError
 from churn.extracts import limits
 from churn.extracts.cells import from_python
-from churn.extracts.contract import SOURCE_ROW, Format
-from churn.extracts.headers import Selection
-from churn.extracts.text import quoted
+from churn.extracts.headers import ColumnSelection
+from churn.settings.contract import SOURCE_ROW, Format
+from churn.text import quoted
 
 CELL_ADDRESS = re.compile(rb' r="([A-Z]{1,3})\d')
 ROW_NUMBER = re.compile(rb'row r="(\d{1,10})"')
 
 
-def read_workbook(path: Path, format: Format, selection: Selection) -> Iterator[pa.Table]:
+def read_workbook(path: Path, format: Format, selection: ColumnSelection) -> Iterator[pa.Table]:
     """Yield the selected columns of the sheet that is set, or of the one that has them."""
     _refuse_oversized(path)
     try:
@@ -53,7 +53,7 @@ def _first_rows(sheet: CalamineSheet) -> list[list[str]]:
 
 
 def _choose_sheet(
-    workbook: CalamineWorkbook, format: Format, selection: Selection
+    workbook: CalamineWorkbook, format: Format, selection: ColumnSelection
 ) -> CalamineSheet | None:
     if format.sheet is not None and format.sheet not in workbook.sheet_names:
         raise ChurnError(
@@ -78,7 +78,7 @@ def _choose_sheet(
 
 
 def _refuse_oversized(path: Path) -> None:
-    """A sheet is loaded as a full rectangle, so one far-off cell could exhaust the memory."""
+    """Refuse a workbook that could exhaust the memory: a sheet loads as a full rectangle."""
     with zipfile.ZipFile(path) as archive:
         unpacked = sum(member.file_size for member in archive.infolist())
         allowed = min(limits.MAX_WORKBOOK_BYTES, limits.unpacked_bytes(path.stat().st_size))

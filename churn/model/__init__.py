@@ -1,1 +1,1 @@
-"""The encoder, the Keras network, and how a model is trained, judged and stored."""
+"""The encoder and the Keras network, and how a model is fitted and stored."""

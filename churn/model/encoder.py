@@ -1,30 +1,29 @@
 """Turns each feature's value into a token: the number of its bin or its category."""
 
-from collections import Counter
 from functools import cached_property, lru_cache
 from itertools import accumulate, pairwise
 from typing import Annotated, Literal, Self
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 from pydantic import BaseModel, Field
 
-from churn.extracts.text import fold
+from churn.extracts.cells import count_values
 from churn.model.bands import band_edges, describe_band
+from churn.text import match_key, merge_spellings
 
 Tokens = NDArray[np.int32]
 
 BLANK = 0
 RARE = 1
-MOST_BINS = 200
-MOST_CATEGORIES = 20_000
+MAX_BINS = 200
+MAX_CATEGORIES = 20_000
 # Rarer values teach nothing, and could single a customer out in a saved model.
-FEWEST_ROWS_IN_CATEGORY = 5
+MIN_ROWS_IN_CATEGORY = 5
 
 # Every batch of an extract repeats much the same dictionary.
-cached_fold = lru_cache(maxsize=2**17)(fold)
+cached_match_key = lru_cache(maxsize=2**17)(match_key)
 
 
 def read_numbers(column: pa.ChunkedArray) -> NDArray[np.float64]:
@@ -46,9 +45,9 @@ class NumberBins(BaseModel):
         values = read_numbers(column)
         values = np.sort(values[np.isfinite(values)])
         distinct = np.unique(values)
-        if len(distinct) > MOST_BINS:
+        if len(distinct) > MAX_BINS:
             # Bins narrow towards both ends, where a few customers often behave very differently.
-            shares = (1 - np.cos(np.linspace(0, np.pi, MOST_BINS + 1)[1:-1])) / 2
+            shares = (1 - np.cos(np.linspace(0, np.pi, MAX_BINS + 1)[1:-1])) / 2
             tops = np.unique(values[(shares * len(values)).astype(int)])
         else:
             tops = distinct
@@ -84,16 +83,9 @@ class Categories(BaseModel):
 
     @classmethod
     def learn(cls, name: str, column: pa.ChunkedArray) -> Self:
-        counts = pc.value_counts(column.cast(pa.string()).drop_null()).to_pylist()
-        rows: Counter[str] = Counter()
-        spelling: dict[str, str] = {}
-        for entry in sorted(counts, key=lambda entry: (-entry["counts"], entry["values"])):
-            key = fold(entry["values"])
-            rows[key] += entry["counts"]
-            spelling.setdefault(key, entry["values"].strip())
-        common = rows.most_common(MOST_CATEGORIES)
-        keys = sorted(key for key, count in common if count >= FEWEST_ROWS_IN_CATEGORY)
-        return cls(name=name, values=[spelling[key] for key in keys])
+        rows = merge_spellings(count_values(column.combine_chunks().drop_null()))
+        common = [v for v, n in rows.most_common(MAX_CATEGORIES) if n >= MIN_ROWS_IN_CATEGORY]
+        return cls(name=name, values=[value.strip() for value in sorted(common, key=match_key)])
 
     @property
     def size(self) -> int:
@@ -101,13 +93,15 @@ class Categories(BaseModel):
 
     @cached_property
     def token_of(self) -> dict[str, int]:
-        return {fold(value): token for token, value in enumerate(self.values, start=RARE + 1)}
+        return {match_key(value): token for token, value in enumerate(self.values, start=RARE + 1)}
 
     def encode(self, column: pa.ChunkedArray) -> Tokens:
         values = column.combine_chunks()
         entries = values.dictionary.to_pylist()
         known = self.token_of
-        lookup = [BLANK if text is None else known.get(cached_fold(text), RARE) for text in entries]
+        lookup = [
+            BLANK if text is None else known.get(cached_match_key(text), RARE) for text in entries
+        ]
         indices = values.indices.fill_null(len(entries)) if values.null_count else values.indices
         tokens: Tokens = np.array([*lookup, BLANK], dtype=np.int32).take(indices.to_numpy())
         return tokens

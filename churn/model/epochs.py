@@ -9,11 +9,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from churn.model.backend import keras, tf
-from churn.model.fitted import History
+from churn.metrics import log_losses
+from churn.model.fitted import TrainingCurves
+from churn.model.framework import keras, tf
 
 Epoch = Callable[..., None]
-ROWS_PREDICTED_AT_ONCE = 2048
+PREDICTION_BATCH_SIZE = 2048
 
 
 def compile_epoch(
@@ -49,7 +50,7 @@ def compile_forward(forward: Callable[..., tf.Tensor]) -> Callable[..., NDArray[
     compiled = tf.function(forward, autograph=False, reduce_retracing=True)
 
     def run(*arrays: NDArray[Any]) -> NDArray[np.float32]:
-        step = ROWS_PREDICTED_AT_ONCE
+        step = PREDICTION_BATCH_SIZE
         parts = (
             [array[at : at + step] for array in arrays] for at in range(0, len(arrays[0]), step)
         )
@@ -62,16 +63,12 @@ def cross_entropy(targets: tf.Tensor, log_odds: tf.Tensor) -> tf.Tensor:
     return tf.nn.sigmoid_cross_entropy_with_logits(targets, log_odds)
 
 
-def log_loss(churned: NDArray[Any], log_odds: NDArray[Any]) -> float:
-    return float(np.mean(np.logaddexp(0, log_odds) - churned * log_odds))
-
-
 def record(
-    history: History, prefix: str, churned: NDArray[np.bool_], log_odds: NDArray[np.float32]
+    history: TrainingCurves, prefix: str, churned: NDArray[np.bool_], log_odds: NDArray[np.float32]
 ) -> None:
-    history[f"{prefix}loss"].append(log_loss(churned, log_odds))
+    history[f"{prefix}loss"].append(float(log_losses(churned, log_odds).mean()))
     history[f"{prefix}accuracy"].append(float(np.mean((log_odds > 0) == churned)))
 
 
-def empty_history() -> History:
+def empty_history() -> TrainingCurves:
     return {"loss": [], "val_loss": [], "accuracy": [], "val_accuracy": []}

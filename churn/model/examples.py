@@ -1,4 +1,8 @@
-"""Labelled customers, ready for a model."""
+"""Labelled customers, ready for a model.
+
+The hashes here are a stored format: they decide whom every saved twin has never seen. So they stay
+apart from those of `extracts.hashing`, on which erased.json depends.
+"""
 
 import hashlib
 import json
@@ -13,13 +17,13 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from churn.errors import ChurnError
-from churn.extracts.contract import CHURNED, Contract
-from churn.extracts.features import select_features
-from churn.extracts.text import fold
+from churn.features.feature_set import FeatureSet
+from churn.settings.contract import CHURNED, Contract
+from churn.text import match_key
 
 FOLDS = 5
 # Of leavers, and of stayers: one for each fold, on average.
-FEWEST_OF_A_CLASS = 5
+MIN_OF_A_CLASS = 5
 
 
 @dataclass(frozen=True)
@@ -63,16 +67,16 @@ class Split:
     judged: Examples
 
 
-def labelled_examples(rows: pa.Table, contract: Contract, as_of: date | None) -> Examples:
+def labelled_examples(rows: pa.Table, feature_set: FeatureSet, as_of: date | None) -> Examples:
     """Turn typed rows, each with a known outcome, into examples."""
-    churned = rows[CHURNED].to_numpy().astype(np.bool_)
-    require_both_classes(churned, FEWEST_OF_A_CLASS, f'The label "{contract.label}"')
+    contract, churned = feature_set.contract, rows[CHURNED].to_numpy().astype(np.bool_)
+    require_both_classes(churned, MIN_OF_A_CLASS, f'The label "{contract.label}"')
     if not contract.features:
         raise ChurnError(
             "Every column is left out, so there is nothing to learn from.",
             "Add keep = true under the columns that the model should use, in churn.toml.",
         )
-    features = select_features(rows, contract, as_of)
+    features = feature_set.as_of(as_of).build(rows)
     if contract.id in rows.column_names and rows[contract.id].null_count < len(rows):
         return Examples(features, churned, hash_customers(rows[contract.id]))
     return Examples(features, churned, hash_content(features, contract), has_ids=False)
@@ -101,7 +105,7 @@ def split_by_customer(examples: Examples) -> Split:
     return Split(served=examples, twin=examples.where(~judged), judged=examples.where(judged))
 
 
-def fingerprint(split: Split) -> str:
+def split_digest(split: Split) -> str:
     """Identify a split's content, whatever the order of its rows and columns."""
     digest = hashlib.sha256()
     for part in (split.served, split.twin, split.judged):
@@ -120,7 +124,7 @@ def hash_customers(ids: pa.Array | pa.ChunkedArray) -> NDArray[np.uint64]:
 
 
 def hash_content(features: pa.Table, contract: Contract) -> NDArray[np.uint64]:
-    """Stand in for an id: identical rows get the same hash."""
+    """Hash each row's features, for a table with no ids."""
     # A date's feature moves with the as-of date, and would move its row to another fold.
     # So do features derived from earlier snapshots, which the contract doesn't name.
     undated = {name for name, column in contract.columns.items() if column.type != "date"}
@@ -137,7 +141,7 @@ def _hash_rows(features: pa.Table) -> NDArray[np.uint64]:
 
 def _hash_values(column: pa.Array) -> NDArray[np.uint64]:
     if pa.types.is_dictionary(column.type):
-        spellings = [fold(value or "") for value in column.dictionary.to_pylist()]
+        spellings = [match_key(value or "") for value in column.dictionary.to_pylist()]
         hashes = hash_customers(pa.array([*spellings, ""]))
         codes = pc.fill_null(column.indices.cast(pa.int64()), len(spellings)).to_numpy()
         return np.asarray(hashes[codes])

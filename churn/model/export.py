@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from churn.model.backend import keras, tf
+from churn.model.framework import keras, tf
 from churn.model.reasons import REASONS
 
 # isort: split

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
+from unittest import mock
 
 import numpy as np
 import pyarrow as pa
@@ -15,22 +16,21 @@ from churn.model.encoder import Encoder, Tokens
 from churn.model.plain_inputs import PlainInputs
 from churn.model.reasons import REASONS, Reasons
 
-# ONNX Runtime reports to Microsoft unless this is set before it is imported.
-os.environ["ORT_DISABLE_TELEMETRY"] = "1"
-
-import onnxruntime
+# ONNX Runtime reports to Microsoft unless this is set while it is imported.
+with mock.patch.dict(os.environ, ORT_DISABLE_TELEMETRY="1"):
+    import onnxruntime
 
 DESCRIPTION_FILE = "model.json"
 KERAS_FILE = "network.keras"
 ONNX_FILE = "network.onnx"
 
 # Encoding is cheapest on many rows at once, and the network on few enough to stay in cache.
-CELLS_ENCODED_AT_ONCE = 2_000_000
-ROWS_SCORED_AT_ONCE = 1024
+ENCODING_BATCH_CELLS = 2_000_000
+SCORING_BATCH_SIZE = 1024
 # Single precision would round a very sure score to a certainty.
-LEAST_PROBABILITY = 1e-6
+MIN_PROBABILITY = 1e-6
 
-History = dict[str, list[float]]
+TrainingCurves = dict[str, list[float]]
 
 
 class Description(BaseModel):
@@ -38,7 +38,7 @@ class Description(BaseModel):
 
     encoder: Encoder
     plain_inputs: PlainInputs | None = None
-    history: History
+    history: TrainingCurves
 
     def network_inputs(self, features: pa.Table, tokens: Tokens) -> NDArray[Any]:
         if self.plain_inputs is None:
@@ -65,7 +65,7 @@ class Model:
         self._reasons = Reasons(self.description.encoder)
 
     def __reduce__(self) -> tuple[type[Self], tuple[Description, bytes, bytes]]:
-        """ONNX Runtime's state can't be sent to another process, so each makes its own."""
+        """Pickle the files' contents: ONNX Runtime's state can't go to another process."""
         return type(self), (self.description, self.keras_archive, self.onnx_graph)
 
     @classmethod
@@ -87,7 +87,7 @@ class Model:
         return [feature.name for feature in self.description.encoder.features]
 
     @property
-    def history(self) -> History:
+    def history(self) -> TrainingCurves:
         """loss, val_loss, accuracy and val_accuracy, by epoch."""
         return self.description.history
 
@@ -104,7 +104,7 @@ class Model:
         reasons = np.empty((features.num_rows, REASONS), dtype=np.int32)
         outputs = ["probability", "leaders", "leading_contributions"]
         for rows, tokens, (scored, leaders, contributions) in self._run(features, outputs):
-            probability[rows] = scored.clip(LEAST_PROBABILITY, 1 - LEAST_PROBABILITY)
+            probability[rows] = scored.clip(MIN_PROBABILITY, 1 - MIN_PROBABILITY)
             reasons[rows] = self._reasons.codes(tokens, leaders, contributions)
         return probability, reasons
 
@@ -119,14 +119,14 @@ class Model:
         self, features: pa.Table, outputs: list[str]
     ) -> Iterator[tuple[slice, Tokens, list[NDArray[Any]]]]:
         plain = self.description.plain_inputs
-        step = max(1, CELLS_ENCODED_AT_ONCE // len(plain.owners if plain else self.feature_names))
+        step = max(1, ENCODING_BATCH_CELLS // len(plain.owners if plain else self.feature_names))
         for start in range(0, features.num_rows, step):
             part = features.slice(start, step)
             tokens = self.description.encoder.encode(part)
             inputs = self.description.network_inputs(part, tokens)
             results = [
-                self._session.run(outputs, {"inputs": inputs[at : at + ROWS_SCORED_AT_ONCE].copy()})
-                for at in range(0, len(inputs), ROWS_SCORED_AT_ONCE)
+                self._session.run(outputs, {"inputs": inputs[at : at + SCORING_BATCH_SIZE].copy()})
+                for at in range(0, len(inputs), SCORING_BATCH_SIZE)
             ]
             joined = [np.concatenate(pieces) for pieces in zip(*results, strict=True)]
             yield slice(start, start + step), tokens, joined

@@ -6,8 +6,8 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from churn.extracts.contract import Contract
 from churn.model.examples import FOLDS, Examples, hash_content
+from churn.settings.contract import Contract
 
 # A multiple of the number of folds, so that no held-out customer shares a bit with a fitted one.
 BITS_PER_CUSTOMER = 4 * FOLDS

@@ -6,10 +6,23 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from sklearn.metrics import average_precision_score, precision_recall_curve, roc_auc_score
+from scipy.special import logit
+from sklearn.metrics import (
+    average_precision_score,
+    confusion_matrix,
+    precision_recall_curve,
+    precision_recall_fscore_support,
+)
 
-Outcomes = NDArray[np.bool_]
-Probabilities = NDArray[np.float64]
+from churn.metrics import (
+    Outcomes,
+    Probabilities,
+    auc_and_lift,
+    brier_score,
+    has_both_classes,
+    log_losses,
+)
+
 # One row of a table of models, in types that a Prefect artifact accepts.
 Figures = dict[str, str | float]
 
@@ -58,23 +71,18 @@ class Confusion:
 
 def row_losses(churned: Outcomes, probability: ArrayLike) -> NDArray[np.float64]:
     bounded = np.clip(np.asarray(probability, np.float64), SUREST, 1 - SUREST)
-    return np.asarray(-np.log(np.where(churned, bounded, 1 - bounded)))
-
-
-def has_both_classes(churned: Outcomes) -> bool:
-    return bool(churned.any() and not churned.all())
+    return log_losses(churned, logit(bounded))
 
 
 def measure(churned: Outcomes, probability: Probabilities) -> Metrics:
     ranked = has_both_classes(churned)
+    auc, lift = auc_and_lift(churned, probability) if ranked else (None, None)
     return Metrics(
         log_loss=float(row_losses(churned, probability).mean()),
-        auc=float(roc_auc_score(churned, probability)) if ranked else None,
+        auc=auc,
         average_precision=float(average_precision_score(churned, probability)) if ranked else None,
-        brier_score=float(np.mean((probability - churned) ** 2)),
-        top_decile_lift=float(np.interp(0.1, *gains(churned, probability)) / 0.1)
-        if ranked
-        else None,
+        brier_score=brier_score(churned, probability),
+        top_decile_lift=lift,
         accuracy=float(np.mean((probability >= 0.5) == churned)),
         predicted_rate=float(probability.mean()),
         actual_rate=float(churned.mean()),
@@ -111,18 +119,13 @@ def best_f1_threshold(churned: Outcomes, probability: Probabilities) -> float:
 
 
 def confusion(churned: Outcomes, probability: Probabilities, threshold: float) -> Confusion:
-    flagged = probability >= threshold
-    return Confusion(
-        threshold, _class_figures(churned, flagged), _class_figures(~churned, ~flagged)
+    flagged, classes = probability >= threshold, [True, False]
+    *rates, sizes = precision_recall_fscore_support(
+        churned, flagged, labels=classes, zero_division=np.nan
     )
-
-
-def _class_figures(actual: Outcomes, predicted: Outcomes) -> ClassFigures:
-    right, members, named = int((actual & predicted).sum()), int(actual.sum()), int(predicted.sum())
-    return ClassFigures(
-        right=right,
-        wrong=members - right,
-        precision=right / named if named else None,
-        recall=right / members if members else None,
-        f1=2 * right / (members + named) if members + named else None,
+    right = confusion_matrix(churned, flagged, labels=classes).diagonal().tolist()
+    left, stayed = (
+        ClassFigures(hits, int(size) - hits, *(None if np.isnan(x) else float(x) for x in row))
+        for hits, size, *row in zip(right, sizes, *rates, strict=True)
     )
+    return Confusion(threshold, left, stayed)

@@ -1,12 +1,9 @@
 """The user's own network: a plain Keras MLP, built and trained as churn.toml describes it."""
 
-from collections.abc import Callable
-
 import numpy as np
 from numpy.typing import NDArray
 
 from churn.errors import ChurnError
-from churn.model.backend import keras, tf
 from churn.model.epochs import (
     compile_epoch,
     compile_forward,
@@ -16,8 +13,10 @@ from churn.model.epochs import (
     shuffled_batches,
 )
 from churn.model.export import log_odds
-from churn.model.fitted import History
-from churn.model.settings import ModelSettings
+from churn.model.fitted import TrainingCurves
+from churn.model.framework import keras, tf
+from churn.progress import log_progress
+from churn.settings.model import ModelSettings
 
 
 def build_plain(
@@ -44,8 +43,7 @@ def train_plain(
     churned: NDArray[np.bool_],
     places: NDArray[np.float64],
     settings: ModelSettings,
-    progress: Callable[[str], None],
-) -> tuple[keras.Sequential, History]:
+) -> tuple[keras.Sequential, TrainingCurves]:
     """Train on the rows whose place is outside the validation share."""
     random = np.random.default_rng(settings.seed)
     network = build_plain(inputs.shape[1], settings, random)
@@ -64,7 +62,7 @@ def train_plain(
     stops_early = settings.patience > 0 and held_out.any()
     best_epoch, best_weights = 0, None
     for epoch in range(settings.epochs):
-        progress(f"Training the network: epoch {epoch + 1} of {settings.epochs}")
+        log_progress(f"Training the network: epoch {epoch + 1} of {settings.epochs}")
         run_epoch(shuffled_batches(len(taught[1]), settings.batch_size, random), *taught)
         predicted = predict(inputs)
         if not np.isfinite(predicted).all():

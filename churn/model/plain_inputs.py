@@ -8,11 +8,11 @@ from numpy.typing import NDArray
 from pydantic import BaseModel
 
 from churn.model.encoder import Encoder, NumberBins, Tokens, read_numbers
-from churn.model.settings import ModelSettings
+from churn.settings.model import ModelSettings
 
-MOST_ONE_HOT_COLUMNS = 100
+MAX_ONE_HOT_COLUMNS = 100
 # Scaled values are clipped, so that an absurd one cannot overflow into NaN.
-LARGEST_INPUT = 1e4
+MAX_INPUT = 1e4
 
 
 class ScaledNumber(BaseModel):
@@ -59,7 +59,7 @@ class PlainInputs(BaseModel):
                 scale = learn_scale(places.astype(np.float64), settings)
                 inputs.ordinals.append(Ordinal(feature=index, tokens=seen.tolist(), **scale))
                 continue
-            common = np.sort(seen[np.argsort(-counts, kind="stable")[:MOST_ONE_HOT_COLUMNS]])
+            common = np.sort(seen[np.argsort(-counts, kind="stable")[:MAX_ONE_HOT_COLUMNS]])
             # Of two values, either one says everything.
             if len(common) == 2 or (len(common) > 2 and settings.encoding == "drop-first"):
                 common = common[1:]
@@ -99,6 +99,6 @@ def learn_scale(values: NDArray[np.float64], settings: ModelSettings) -> dict[st
 
 
 def apply_scale(values: NDArray[np.float64], scale: ScaledNumber) -> NDArray[np.float32]:
-    reach = LARGEST_INPUT * scale.unit
+    reach = MAX_INPUT * scale.unit
     shifted = np.where(np.isnan(values), scale.mean, values) - scale.origin
     return np.asarray(shifted.clip(-reach, reach) / scale.unit, dtype=np.float32)

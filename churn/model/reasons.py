@@ -8,7 +8,7 @@ from churn.model.encoder import Encoder, Tokens
 REASONS = 3
 NO_REASON = -1
 # In log-odds. Anything smaller is rounding noise, not something to tell a customer.
-SMALLEST_CONTRIBUTION = 1e-3
+MIN_CONTRIBUTION = 1e-3
 
 
 class Reasons:
@@ -34,7 +34,5 @@ class Reasons:
         codes = np.full((len(tokens), REASONS), NO_REASON, dtype=np.int32)
         leading = self._code_of_token.take(np.take_along_axis(tokens, leaders, axis=1))
         # A model with fewer than three features has fewer leaders.
-        np.copyto(
-            codes[:, : leaders.shape[1]], leading, where=contributions > SMALLEST_CONTRIBUTION
-        )
+        np.copyto(codes[:, : leaders.shape[1]], leading, where=contributions > MIN_CONTRIBUTION)
         return codes

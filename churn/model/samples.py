@@ -8,10 +8,10 @@ import pyarrow.compute as pc
 
 ROWS = 32
 # A rarer value could point to a customer.
-FEWEST_CUSTOMERS = 20
+MIN_CUSTOMERS = 20
 
 
-def invent_rows(features: pa.Table) -> dict[str, Any]:
+def synthetic_rows(features: pa.Table) -> dict[str, Any]:
     """Draw each column on its own from its summary, so that no row is any customer's."""
     random = np.random.default_rng(0)
     columns: dict[str, Any] = {}
@@ -20,13 +20,13 @@ def invent_rows(features: pa.Table) -> dict[str, Any]:
         if pa.types.is_dictionary(column.type):
             counts = pc.value_counts(column.cast(pa.string()))
             common = counts.field("values").filter(
-                pc.greater_equal(counts.field("counts"), FEWEST_CUSTOMERS)
+                pc.greater_equal(counts.field("counts"), MIN_CUSTOMERS)
             )
             choices = [*common.to_pylist(), "(never seen)"]
             values = [choices[index] for index in random.integers(len(choices), size=ROWS)]
             columns[name] = {"type": "category", "values": [*values, None]}
         else:
-            is_common = len(column) - column.null_count >= FEWEST_CUSTOMERS
+            is_common = len(column) - column.null_count >= MIN_CUSTOMERS
             low, high = pc.quantile(column, [0.05, 0.95]).to_pylist() if is_common else (0, 1)
             values = random.uniform(low, high, ROWS).tolist()
             columns[name] = {"type": "number", "values": [*values, None]}

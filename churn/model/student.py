@@ -3,13 +3,12 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from churn.model.backend import keras, tf
-from churn.model.codes import SLOTS, token_codes
 from churn.model.encoder import BLANK, NumberBins, Tokens
 from churn.model.epochs import compile_epoch, cross_entropy, shuffled_batches
 from churn.model.export import through
-from churn.model.lessons import Floats, Lessons
-from churn.model.teachers import Blend
+from churn.model.framework import keras, tf
+from churn.model.teachers.blend import Blend
+from churn.model.teachers.data import SLOTS, Floats, TeacherData, token_codes
 
 # The width of a token's vector, then of each layer. The larger network is slower to score, so
 # only a blend with fine detail gets it.
@@ -17,26 +16,26 @@ SMALL = (4, 64, 32)
 LARGE = (8, 128, 32)
 BATCH_SIZE = 512
 EPOCHS = 7
-MOST_STEPS = 20_000
+MAX_STEPS = 20_000
 LEARNING_RATE = 0.01
 
 # Made-up rows show the student what the teachers think close to real customers, and further off.
 SWAP_SHARES = (0.06, 0.2)
 MADE_UP_FOR_EACH_ROW = 60
-MOST_MADE_UP_ROWS = 300_000
-MOST_MADE_UP_CELLS = 40_000_000
-ROWS_LABELLED_AT_ONCE = 100_000
+MAX_MADE_UP_ROWS = 300_000
+MAX_MADE_UP_CELLS = 40_000_000
+LABELLING_BATCH_SIZE = 100_000
 
 
 class SharedEmbedding(keras.Layer):  # type: ignore[misc]
     """A token's vector is a smooth function of its value, plus a correction of its own."""
 
-    def __init__(self, lessons: Lessons, width: int, seed: int) -> None:
+    def __init__(self, teacher_data: TeacherData, width: int, seed: int) -> None:
         super().__init__()
-        self.lessons = lessons
-        self.codes = token_codes(lessons)
+        self.teacher_data = teacher_data
+        self.codes = token_codes(teacher_data)
         self.projection = self.add_weight(
-            shape=(len(lessons.encoder.features), SLOTS, width),
+            shape=(len(teacher_data.encoder.features), SLOTS, width),
             initializer=keras.initializers.RandomUniform(-0.1, 0.1, seed),
         )
         self.corrections = self.add_weight(shape=(len(self.codes), width), initializer="zeros")
@@ -48,11 +47,11 @@ class SharedEmbedding(keras.Layer):  # type: ignore[misc]
     def table(self) -> Floats:
         """Return every token's vector, including tokens that no training row had."""
         table: Floats = 2 * self.corrections.numpy()
-        encoder = self.lessons.encoder
+        encoder = self.teacher_data.encoder
         for feature, span, projection in zip(
             encoder.features, encoder.spans, self.projection.numpy(), strict=True
         ):
-            vectors, counts = table[span], self.lessons.counts[span]
+            vectors, counts = table[span], self.teacher_data.counts[span]
             vectors += self.codes[span] @ projection
             # What was never seen counts as average, and so is no reason.
             vectors[counts == 0] = counts @ vectors / counts.sum()
@@ -63,10 +62,12 @@ class SharedEmbedding(keras.Layer):  # type: ignore[misc]
         return table
 
 
-def train_student(lessons: Lessons, blend: Blend, random: np.random.Generator) -> keras.Sequential:
-    tokens, log_odds = label_rows(lessons, blend, random)
-    width, *layers = LARGE if blend.is_intricate else SMALL
-    embedding = SharedEmbedding(lessons, width, seed=int(random.integers(2**30)))
+def train_student(
+    teacher_data: TeacherData, blend: Blend, random: np.random.Generator
+) -> keras.Sequential:
+    tokens, log_odds = label_rows(teacher_data, blend, random)
+    width, *layers = LARGE if blend.needs_large_student else SMALL
+    embedding = SharedEmbedding(teacher_data, width, seed=int(random.integers(2**30)))
     head = build_head(layers, float(log_odds.mean()), random)
     inputs = keras.Input(tokens.shape[1:], dtype="int32")
     learner = keras.Model(inputs, through([embedding, *head], inputs))
@@ -75,7 +76,7 @@ def train_student(lessons: Lessons, blend: Blend, random: np.random.Generator) -
         return tf.reduce_mean(cross_entropy(tf.sigmoid(taught), learner(rows)[:, 0]))
 
     epochs = [shuffled_batches(len(tokens), BATCH_SIZE, random) for _ in range(EPOCHS)]
-    batches = np.concatenate(epochs)[:MOST_STEPS]
+    batches = np.concatenate(epochs)[:MAX_STEPS]
     rate = keras.optimizers.schedules.CosineDecay(
         LEARNING_RATE / 10,
         decay_steps=0.95 * len(batches),
@@ -85,7 +86,7 @@ def train_student(lessons: Lessons, blend: Blend, random: np.random.Generator) -
     optimizer = keras.optimizers.AdamW(rate, weight_decay=0.03, beta_2=0.99)
     compile_epoch(learner, optimizer, loss)(batches, tokens, log_odds)
 
-    lookup = keras.layers.Embedding(lessons.encoder.size, width, weights=embedding.table())
+    lookup = keras.layers.Embedding(teacher_data.encoder.size, width, weights=embedding.table())
     return keras.Sequential([inputs, lookup, *head, keras.layers.Activation("sigmoid")])
 
 
@@ -106,17 +107,17 @@ def build_head(
 
 
 def label_rows(
-    lessons: Lessons, blend: Blend, random: np.random.Generator
+    teacher_data: TeacherData, blend: Blend, random: np.random.Generator
 ) -> tuple[Tokens, Floats]:
     """Return the real rows and made-up ones, with the blend's log-odds for each."""
-    rows, features = lessons.rows.tokens.shape
-    made_up = min(MADE_UP_FOR_EACH_ROW * rows, MOST_MADE_UP_ROWS, MOST_MADE_UP_CELLS // features)
+    rows, features = teacher_data.rows.tokens.shape
+    made_up = min(MADE_UP_FOR_EACH_ROW * rows, MAX_MADE_UP_ROWS, MAX_MADE_UP_CELLS // features)
     plan = [(0.0, rows), *((share, made_up // len(SWAP_SHARES)) for share in SWAP_SHARES)]
     tokens, log_odds = [], []
     for share, count in plan:
         sources: NDArray[np.intp] = np.resize(random.permutation(rows), count)
-        for part in np.array_split(sources, -(-count // ROWS_LABELLED_AT_ONCE)):
-            swapped = lessons.place(lessons.rows.tokens[part]).swapped(share, random)
+        for part in np.array_split(sources, -(-count // LABELLING_BATCH_SIZE)):
+            swapped = teacher_data.place(teacher_data.rows.tokens[part]).swapped(share, random)
             tokens.append(swapped.tokens)
             log_odds.append(blend.log_odds(swapped))
     return np.concatenate(tokens), np.concatenate(log_odds)

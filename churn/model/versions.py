@@ -1,8 +1,6 @@
 """A model version: one folder, written once and checked at every load."""
 
-import hashlib
 import json
-import os
 import platform
 import re
 import shutil
@@ -13,24 +11,28 @@ from dataclasses import asdict, dataclass
 from datetime import UTC, datetime
 from importlib import metadata
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 import numpy as np
 from filelock import FileLock
 from numpy.typing import NDArray
 
 from churn.errors import ChurnError
-from churn.extracts.contract import Contract
+from churn.features.changes import Change
+from churn.features.feature_set import FeatureSet
+from churn.files import make_private_folder, move_into_place, sha256_of
 from churn.model.examples import Examples, Split
+from churn.model.fitted import Model
 from churn.model.membership import Sketch, membership_keys
-from churn.model.samples import invent_rows, sample_table
-from churn.model.settings import ModelSettings
+from churn.model.record import TrainingRecord
+from churn.model.samples import sample_table, synthetic_rows
+from churn.settings.contract import Contract
+from churn.settings.model import ModelSettings
 
-if TYPE_CHECKING:
-    from churn.model.fitted import Model
-
-FORMAT = 1
+FORMAT = 2
 MANIFEST = "manifest.json"
+# The attachments: the gate's view of the training data, its content hash, and its dates.
+REFERENCE_FILE, CONTENT_FILE, RECORD_FILE = "reference.json", "content.json", "outcomes.json"
 UNFINISHED = ".unfinished-"
 # Processors round float32 sums differently; a changed model moves probabilities far more.
 TOLERANCE = 1e-4
@@ -71,6 +73,7 @@ class Manifest:
     created_at: str
     feature_names: list[str]
     contract: dict[str, Any]
+    changes: list[dict[str, Any]]
     settings: dict[str, Any]
     metrics: dict[str, Any]
     libraries: dict[str, str]
@@ -83,13 +86,20 @@ class Version:
     """A version whose files are intact and whose served model is loaded."""
 
     name: str
-    model: "Model"
-    contract: Contract
+    model: Model
+    features: FeatureSet
     folder: Path
     checksum: str
     manifest: Manifest
 
-    def load_twin(self) -> "Model":
+    @property
+    def record(self) -> TrainingRecord | None:
+        """The dates that it learned from, or None if it learned from a labelled table."""
+        if f"attachments/{RECORD_FILE}" not in self.manifest.files:
+            return None
+        return TrainingRecord.model_validate_json(self.attachment(RECORD_FILE))
+
+    def load_twin(self) -> Model:
         return _load_model(self.folder, "twin")
 
     def attachment(self, name: str) -> str:
@@ -99,7 +109,7 @@ class Version:
 
     def fitted_on(self, examples: Examples, role: Role) -> NDArray[np.bool_]:
         """Mark the rows of customers that the served model, or the twin, may have learnt from."""
-        keys = membership_keys(examples.select(self.manifest.feature_names), self.contract)
+        keys = membership_keys(examples.select(self.manifest.feature_names), self.features.contract)
         with np.load(self.folder / "membership.npz") as sketches:
             key = next(key for key in keys if f"{role}_{key}" in sketches)
             bits = np.unpackbits(sketches[f"{role}_{key}"]).astype(np.bool_)
@@ -110,17 +120,17 @@ def save_version(
     models: Path,
     version: str,
     *,
-    served: "Model",
-    twin: "Model",
+    served: Model,
+    twin: Model,
     split: Split,
-    contract: Contract,
+    features: FeatureSet,
     settings: ModelSettings,
     metrics: dict[str, Any],
     attachments: Mapping[str, str],
 ) -> str:
     """Write the version, whole or not at all, and return its checksum."""
     names = list(served.feature_names)
-    rows = invent_rows(split.served.features.select(names))
+    rows = synthetic_rows(split.served.features.select(names))
     samples: dict[str, Any] = {"rows": rows}
     sketches: dict[str, Any] = {}
     with _new_folder(models, version) as folder:
@@ -128,7 +138,7 @@ def save_version(
             (folder / role).mkdir()
             model.save(folder / role)
             samples[role] = require_finite(_sample_predictions(model, rows)).tolist()
-            for key, hashes in membership_keys(examples.select(names), contract).items():
+            for key, hashes in membership_keys(examples.select(names), features.contract).items():
                 sketches[f"{role}_{key}"] = np.packbits(Sketch.of(hashes).bits)
         np.savez(folder / "membership.npz", **sketches)
         (folder / "samples.json").write_text(json.dumps(samples))
@@ -140,18 +150,19 @@ def save_version(
             version=version,
             created_at=datetime.now(UTC).isoformat(timespec="seconds"),
             feature_names=names,
-            contract=contract.model_dump(mode="json"),
+            contract=features.contract.model_dump(mode="json"),
+            changes=[change.model_dump() for change in features.changes],
             settings=settings.model_dump(mode="json"),
             metrics=metrics,
             libraries=_library_versions(),
             files={
-                path.relative_to(folder).as_posix(): _checksum(path)
+                path.relative_to(folder).as_posix(): sha256_of(path)
                 for path in sorted(folder.rglob("*"))
                 if path.is_file()
             },
         )
         (folder / MANIFEST).write_text(json.dumps(asdict(manifest), indent=2))
-        return _checksum(folder / MANIFEST)
+        return sha256_of(folder / MANIFEST)
 
 
 def read_manifest(models: Path, version: str, checksum: str | None = None) -> Manifest:
@@ -166,7 +177,7 @@ def read_manifest(models: Path, version: str, checksum: str | None = None) -> Ma
                 f"This release reads up to format {FORMAT}.",
                 "Upgrade churn-scoring, or choose an older model with `churn promote VERSION`.",
             )
-        return Manifest(**stored)
+        return Manifest(**(_from_format_1(stored) if stored["format"] == 1 else stored))
     except (ValueError, KeyError, TypeError):
         raise _refusal(folder, MANIFEST, "damaged") from None
 
@@ -180,16 +191,27 @@ def load_version(models: Path, version: str, checksum: str | None = None) -> Ver
     return Version(
         name=version,
         model=_load_model(folder, "served"),
-        contract=Contract.model_validate(manifest.contract),
+        features=FeatureSet(
+            Contract.model_validate(manifest.contract),
+            tuple(map(Change.model_validate, manifest.changes)),
+        ),
         folder=folder,
-        checksum=_checksum(folder / MANIFEST),
+        checksum=sha256_of(folder / MANIFEST),
         manifest=manifest,
     )
 
 
-def _load_model(folder: Path, role: Role) -> "Model":
-    from churn.model.fitted import Model
+def _from_format_1(stored: dict[str, Any]) -> dict[str, Any]:
+    """Upgrade a manifest of format 1, which listed change features as left-out columns."""
+    columns = stored["contract"]["columns"]
+    derived = {n for n, c in columns.items() if c["left_out"] == "derived from snapshots"}
+    stored["contract"]["columns"] = {n: c for n, c in columns.items() if n not in derived}
+    names = (name for name in stored["feature_names"] if name in derived)
+    parts = (name.removesuffix("-day change)").rpartition(" (") for name in names)
+    return stored | {"changes": [{"column": name, "days": days} for name, _, days in parts]}
 
+
+def _load_model(folder: Path, role: Role) -> Model:
     model = Model.load(folder / role)
     samples = json.loads((folder / "samples.json").read_bytes())
     gap = np.abs(_sample_predictions(model, samples["rows"]) - samples[role]).max()
@@ -202,14 +224,14 @@ def _load_model(folder: Path, role: Role) -> "Model":
     return model
 
 
-def _sample_predictions(model: "Model", rows: dict[str, Any]) -> NDArray[np.float64]:
+def _sample_predictions(model: Model, rows: dict[str, Any]) -> NDArray[np.float64]:
     return model.predict(sample_table(rows)).astype(np.float64)
 
 
 @contextmanager
 def _new_folder(models: Path, version: str) -> Iterator[Path]:
     final = models / _plain_name(version)
-    models.mkdir(mode=0o700, parents=True, exist_ok=True)
+    make_private_folder(models)
     # The lock dies with its holder, so whatever is unfinished under it was left by a killed run.
     with FileLock(models / ".lock", mode=0o600):
         for leftover in models.glob(f"{UNFINISHED}*"):
@@ -222,27 +244,14 @@ def _new_folder(models: Path, version: str) -> Iterator[Path]:
         folder = Path(tempfile.mkdtemp(prefix=UNFINISHED, dir=models))
         try:
             yield folder
-            for path in (*folder.rglob("*"), folder):
-                path.chmod(0o700 if path.is_dir() else 0o600)
-                _flush(path)
-            folder.rename(final)
-            _flush(models)
+            move_into_place(folder, final)
         finally:
             shutil.rmtree(folder, ignore_errors=True)
 
 
-def _flush(path: Path) -> None:
-    """Reach the disk before the database names the version, in case the power fails."""
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
-
-
 def _check_file(folder: Path, name: str, checksum: str | None) -> None:
     try:
-        found = _checksum(folder / name)
+        found = sha256_of(folder / name)
     except FileNotFoundError:
         raise _refusal(folder, name, "missing") from None
     except OSError as error:
@@ -255,11 +264,6 @@ def _refusal(folder: Path, name: str, state: str) -> ChurnError:
     return ChurnError(
         f"Model {folder.name} can't be used: {folder / name} is {state}.", USE_ANOTHER
     )
-
-
-def _checksum(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _plain_name(name: str) -> str:

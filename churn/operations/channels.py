@@ -7,7 +7,7 @@ from urllib.parse import quote, urlencode
 from pydantic import SecretStr
 
 from churn.errors import ChurnError
-from churn.operations.settings import AlertSettings
+from churn.settings.tables import AlertSettings
 
 CHANNELS = ("webhook", "slack", "email")
 

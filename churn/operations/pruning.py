@@ -3,29 +3,30 @@
 from datetime import date, timedelta
 
 from churn.database import call_lists, runs
-from churn.database.scores import score_tables
-from churn.jobs.failures import DETAILS_FOLDER
-from churn.jobs.run import Run
 from churn.outcomes.history import History
-from churn.outcomes.importing import imported_snapshots
-from churn.project import Project
+from churn.project import Project, timestamped_files
+from churn.runs.summary import Summary
+from churn.snapshots.files import is_ours
+from churn.snapshots.importing import imported_snapshots
+from churn.steps import step
 
 # Room for the weekly training to come round.
 SPARE_DAYS = 7
 
 
-def prune(run: Run, history: History | None) -> None:
-    """Only marks the runs: the sweep at the end of this run drops their tables and snapshots."""
-    project, database = run.project, run.project.database
+@step("Prune the history", retry=True)
+def prune_history(project: Project, history: History | None) -> Summary:
+    """Mark old runs as pruned, and delete old files. The end of the run drops the runs' tables."""
+    database = project.database
     if (first_kept := _first_date_kept(project)) is None:
-        return
+        return Summary()
     published, imported = runs.published_runs(database), imported_snapshots(project.snapshots)
     if history:
         # However old a date is, its labels are unfinished while the events lag behind it.
         days = {*imported, *(each.as_of_date for each in published)}
         mature = [day for day in days if history.maturity.is_mature(day)]
         first_kept = min(first_kept, max(mature, default=date.min))
-    live_and_its_fallback = [each.run_id for each in published if each.kind == "score"][-2:]
+    live_and_its_fallback = [each.run_id for each in runs.published_runs(database, "score")][-2:]
     old = [
         each.run_id
         for each in published
@@ -34,15 +35,14 @@ def prune(run: Run, history: History | None) -> None:
     if old:
         with database.writing() as connection:
             runs.withdraw_runs(connection, old, "pruned")
-            score_tables(database).follow_runs(connection)
-        run.summary.notes.append(f"Pruned {len(old):,} runs from before {first_kept}.")
+            database.refresh_live_views(connection)
     for day, snapshot in imported.items():
-        if day < first_kept:
+        if day < first_kept and is_ours(snapshot):
             snapshot.unlink(missing_ok=True)
-    for folder in (project.reports, project.folder / DETAILS_FOLDER):
-        for path in folder.glob("????-??-??_*"):
-            if path.name < str(first_kept):
-                path.unlink(missing_ok=True)
+    for path in (*timestamped_files(project.reports), *timestamped_files(project.errors)):
+        if path.name < str(first_kept):
+            path.unlink(missing_ok=True)
+    return Summary(notes=[f"Pruned {len(old):,} runs from before {first_kept}."] if old else [])
 
 
 def _first_date_kept(project: Project) -> date | None:

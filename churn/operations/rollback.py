@@ -3,13 +3,11 @@
 from contextlib import ExitStack
 
 from churn.database import call_lists, registry, runs
-from churn.database.locks import exclusive
+from churn.database.locks import database_lock
 from churn.database.runs import PublishedRun
-from churn.database.scores import score_tables
 from churn.errors import ChurnError
-from churn.jobs.run import sweep
-from churn.progress import say
 from churn.project import Project
+from churn.runs.run import drop_unpublished
 
 
 def roll_back(project: Project, scores: bool, model: bool, by: str, because: str) -> list[str]:
@@ -19,7 +17,7 @@ def roll_back(project: Project, scores: bool, model: bool, by: str, because: str
     nights = _live_run_and_predecessor(project) if scores else None
     with ExitStack() as held:
         if nights:
-            held.enter_context(exclusive(database, "publishing", say))
+            held.enter_context(database_lock(database, "publishing"))
             # A run that has lost its lock may still be going, and must not publish over this.
             runs.fail_abandoned_runs(database, ["score", "backfill"])
             if _live_run_and_predecessor(project)[0].run_id != nights[0].run_id:
@@ -37,13 +35,13 @@ def roll_back(project: Project, scores: bool, model: bool, by: str, because: str
             if nights:
                 bad, good = nights
                 runs.withdraw_runs(connection, [bad.run_id], "rolled back")
-                score_tables(database).follow_runs(connection)
+                database.refresh_live_views(connection)
                 undone = call_lists.undo_call_list(connection, bad.run_id)
                 runs.record_action(connection, "roll back", _name(bad), by, because)
                 told.append(f"Withdrew {_name(bad)}. Live again: {_name(good)}.")
                 told.append(str(undone or "The withdrawn run had issued no call list."))
         if nights:
-            sweep(project)
+            drop_unpublished(project)
     return told + _what_is_left(project, nights)
 
 
@@ -70,7 +68,7 @@ def _what_is_left(project: Project, nights: tuple[PublishedRun, PublishedRun] | 
 
 
 def _live_run_and_predecessor(project: Project) -> tuple[PublishedRun, PublishedRun]:
-    nightly = [run for run in runs.published_runs(project.database) if run.kind == "score"]
+    nightly = runs.published_runs(project.database, "score")
     if len(nightly) < 2:
         raise ChurnError(
             "There are no earlier scores to go back to, so nothing was rolled back.",

@@ -2,20 +2,20 @@
 
 import shutil
 from contextlib import suppress
-from datetime import UTC, date, datetime
+from datetime import date, datetime
 from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel
 
 from churn.database import gaps, overview, performance, registry, runs
-from churn.operations.timetable import next_runs
+from churn.operations.schedule import next_runs
 from churn.project import Project
 
 RUNS_SHOWN = 5
 
 
-class Status(BaseModel):
+class ProjectStatus(BaseModel):
     as_of_date: date | None
     age_hours: float | None
     is_stale: bool
@@ -35,17 +35,16 @@ class Status(BaseModel):
     next_runs: dict[str, datetime]
 
 
-def status_of(project: Project, serving_at: str | None) -> Status:
+def status_of(project: Project, serving_at: str | None) -> ProjectStatus:
     database = project.database
     live, champion = runs.live_run(database), registry.champion(database)
-    age = datetime.now(UTC) - project.start_of(live.as_of_date) if live else None
     failures = overview.last_runs(database, 1, failed=True)
     rollbacks = [each for each in registry.actions(database) if each["action"] == "roll back"]
     decayed, decay = _decay(project)
     folders = (project.snapshots, project.models, project.reports, project.folder / ".prefect")
-    return Status(
+    return ProjectStatus(
         as_of_date=live.as_of_date if live else None,
-        age_hours=None if age is None else round(age.total_seconds() / 3600, 1),
+        age_hours=round(project.age_hours(live.as_of_date), 1) if live else None,
         is_stale=overview.is_stale(database),
         rows_scored=live.rows_scored if live else 0,
         model_version=live.model_version if live else None,
@@ -58,7 +57,7 @@ def status_of(project: Project, serving_at: str | None) -> Status:
         decay=decay,
         gaps=gaps.open_gaps(database),
         storage_bytes={
-            "database": overview.stored_bytes(database),
+            "database": database.stored_bytes(),
             **{folder.name.lstrip("."): _size(folder) for folder in folders},
         },
         free_bytes=shutil.disk_usage(project.folder).free,
@@ -70,19 +69,14 @@ def status_of(project: Project, serving_at: str | None) -> Status:
 def _decay(project: Project) -> tuple[bool | None, str | None]:
     if project.settings.outcomes is None:
         return None, None
-    from churn.outcomes.decay import judge_recorded
+    from churn.outcomes.decay import detect_recorded_decay
 
-    decay = judge_recorded(performance.overall_performance(project.database))
+    decay = detect_recorded_decay(performance.overall_performance(project.database))
     return decay.decayed, decay.summary
 
 
 def _local(project: Project, row: dict[str, Any]) -> dict[str, Any]:
-    """SQLite hands times back without their zone, which is UTC."""
-    return row | {
-        name: value.replace(tzinfo=value.tzinfo or UTC).astimezone(project.zone)
-        for name, value in row.items()
-        if isinstance(value, datetime)
-    }
+    return row | {n: project.local_time(v) for n, v in row.items() if isinstance(v, datetime)}
 
 
 def _size(folder: Path) -> int:

@@ -1,1 +1,1 @@
-"""Learning from time: snapshots and churn events become labels and realised performance."""
+"""Turns churn events into labels and realised performance."""

@@ -12,14 +12,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from churn.outcomes.ids import Mask
-from churn.outcomes.snapshots import SnapshotWriter, on_disk, read_ids, read_kept
+from churn.extracts.id_index import Mask
+from churn.snapshots.files import on_disk, read_ids, read_kept
 
 # Of snapshots larger than this, one a week is searched, so that most nights read one at most.
 LARGE_SNAPSHOT_BYTES = 16_000_000
 LONG_AGO = np.timedelta64(90, "D")
-FEWEST_OLD_LEAVERS = 20
-MOST_COMEBACKS = 0.25
+MIN_OLD_LEAVERS = 20
+MAX_COMEBACKS = 0.25
 
 
 def find_absences(
@@ -27,7 +27,8 @@ def find_absences(
 ) -> pa.Table:
     """Return id, left_on and gone_on: the first snapshot, from left_on, that lacks the id.
 
-    The cache only spares reading the same snapshots again, and can be deleted.
+    The cache is an earlier result, which spares reading the same snapshots again. The result has
+    metadata if it differs from the cache.
     """
     stamps = _choose_snapshots(snapshots)
     witnesses = {day: snapshots[day] for day in stamps}
@@ -48,7 +49,7 @@ def find_absences(
             listed = _listed(rows["id"], path)
             # Nobody saw these go. But if the extracts have dropped most of them, the rest are back.
             old = left_on < np.datetime64(day) - LONG_AGO
-            if old.sum() >= FEWEST_OLD_LEAVERS and listed[old].mean() <= MOST_COMEBACKS:
+            if old.sum() >= MIN_OLD_LEAVERS and listed[old].mean() <= MAX_COMEBACKS:
                 gone_on[old] = np.datetime64(day) - 1
                 pending &= ~old
             absent = ~listed[pending]
@@ -57,10 +58,9 @@ def find_absences(
         gone_on[np.flatnonzero(pending)[absent]] = day
 
     absences = rows.select(["id", "left_on"]).append_column("gone_on", pa.array(gone_on))
-    if cache and (is_new.any() or first_unread != date.max):
-        with SnapshotWriter(cache) as writer:
-            writer.write(absences.replace_schema_metadata({"read": json.dumps([*stamps.values()])}))
-    return absences
+    has_changed = is_new.any() or first_unread != date.max
+    read = {"read": json.dumps([*stamps.values()])} if has_changed else None
+    return absences.replace_schema_metadata(read)
 
 
 def _choose_snapshots(snapshots: Mapping[date, Path]) -> dict[date, str]:

@@ -14,7 +14,7 @@ STANDARD_ERRORS = 3
 RATE_TOLERANCE = 0.2
 AUC_TOLERANCE = 0.02
 REFERENCE_DAYS = 180
-FEWEST_LEAVERS = 10
+MIN_LEAVERS = 10
 
 
 @dataclass(frozen=True)
@@ -23,11 +23,11 @@ class Decay:
     summary: str
 
 
-def judge_recorded(rows: Iterable[Mapping[str, Any]]) -> Decay:
-    return judge_decay(Performance(**row) for row in rows)
+def detect_recorded_decay(rows: Iterable[Mapping[str, Any]]) -> Decay:
+    return detect_decay(Performance(**row) for row in rows)
 
 
-def judge_decay(series: Iterable[Performance]) -> Decay:
+def detect_decay(series: Iterable[Performance]) -> Decay:
     """Compare the newest date's churn with its prediction, and its AUC with earlier dates'."""
     overall = sorted((row for row in series if row.segment is None), key=lambda r: r.as_of_date)
     if not overall:
@@ -37,7 +37,7 @@ def judge_decay(series: Iterable[Performance]) -> Decay:
         f"of the customers scored on {newest.as_of_date}, {newest.actual_rate:.1%} left within "
         f"{newest.horizon_days} days, and {newest.predicted_rate:.1%} were predicted to"
     )
-    if max(newest.leavers, newest.predicted_rate * newest.customers) < FEWEST_LEAVERS:
+    if max(newest.leavers, newest.predicted_rate * newest.customers) < MIN_LEAVERS:
         return Decay(False, f"Too few leavers to judge: {rates}.")
     signs = [rates] if _misses_the_rate(newest) else []
     if (usual := _auc_fallen_from(newest, overall)) is not None:
@@ -61,7 +61,7 @@ def _auc_fallen_from(newest: Performance, series: list[Performance]) -> float | 
         row
         for row in series
         if row.horizon_days == horizon
-        and row.leavers >= FEWEST_LEAVERS
+        and row.leavers >= MIN_LEAVERS
         and horizon <= (newest.as_of_date - row.as_of_date).days <= horizon + REFERENCE_DAYS
     ]
     aucs = [row.auc for row in earlier if row.auc is not None]
@@ -76,7 +76,7 @@ def _auc_fallen_from(newest: Performance, series: list[Performance]) -> float | 
 
 
 def _auc_variance(auc: float, row: Performance) -> float:
-    """Hanley and McNeil's approximation."""
+    """Return the variance of an ROC-AUC, by Hanley and McNeil's approximation."""
     leavers, stayers = row.leavers, max(row.customers - row.leavers, 1)
     total = auc * (1 - auc)
     total += (leavers - 1) * (auc / (2 - auc) - auc**2)

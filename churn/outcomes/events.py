@@ -7,18 +7,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from churn.errors import ChurnError
-from churn.extracts.contract import FAULT, SOURCE_ROW, Column, Contract
-from churn.extracts.raw import EmptySourceError
 from churn.extracts.reader import read_table
-from churn.extracts.sources import Source
-from churn.outcomes.settings import OutcomeSettings
-from churn.outcomes.snapshots import SnapshotWriter, read_kept
+from churn.extracts.source import EmptySourceError, Source
+from churn.settings.contract import FAULT, SOURCE_ROW, Column, Contract
+from churn.settings.tables import OutcomeSettings
+from churn.snapshots.files import read_kept
 
 # A row with no left_on is a subscription that is still running.
 SCHEMA = pa.schema({"id": pa.string(), "left_on": pa.date32(), "started_on": pa.date32()})
 
-MOST_UNREADABLE = 0.01
-MOST_WITHDRAWN = 0.05
+MAX_UNREADABLE = 0.01
+MAX_WITHDRAWN = 0.05
 FEW_EVENTS = 3
 
 
@@ -52,7 +51,7 @@ def read_events(source: Source, settings: OutcomeSettings) -> Events:
         f"{len(lines):,} of the churn events have no id or an unreadable date, "
         f"the first on line {lines[0].as_py()}."
     )
-    if len(lines) > MOST_UNREADABLE * len(events.departures):
+    if len(lines) > MAX_UNREADABLE * len(events.departures):
         raise ChurnError(
             f"{problem} Those customers would be counted as having stayed.",
             "Correct the events, or say how they are written under [outcomes.format] "
@@ -61,8 +60,8 @@ def read_events(source: Source, settings: OutcomeSettings) -> Events:
     return Events(events.rows, (f"{problem} They are left out.",))
 
 
-def keep_events(fresh: Events, path: Path, read_as: str = "") -> Events:
-    """Return the source's events and those it has lost since earlier runs, and keep them all.
+def with_kept_events(fresh: Events, path: Path, read_as: str = "") -> Events:
+    """Return the source's events and those it has lost since earlier runs.
 
     A few events gone from among the source's own dates are corrections, and are dropped. Older
     ones, newer ones, or many at once mean that the source was purged or cut short, unless the
@@ -74,13 +73,10 @@ def keep_events(fresh: Events, path: Path, read_as: str = "") -> Events:
     if len(departures):
         span = pc.min_max(departures["left_on"])
         inside = (pc.field("left_on") > span["min"]) & (pc.field("left_on") < span["max"])
-        if len(lost.filter(inside)) <= max(FEW_EVENTS, MOST_WITHDRAWN * len(kept.filter(inside))):
+        if len(lost.filter(inside)) <= max(FEW_EVENTS, MAX_WITHDRAWN * len(kept.filter(inside))):
             lost = lost.filter(~inside)
         elif kept.schema.metadata[b"read_as"] != read_as.encode():
             lost = SCHEMA.empty_table()
-    with SnapshotWriter(path) as writer:
-        together = pa.concat_tables([departures, lost])
-        writer.write(together.replace_schema_metadata({"read_as": read_as}))
     if not len(lost):
         return fresh
     note = (

@@ -7,9 +7,9 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from churn.outcomes.settings import OutcomeSettings
+from churn.settings.tables import OutcomeSettings
 
-SHORTEST_SILENCE_DAYS = 7
+MIN_SILENCE_DAYS = 7
 # Chance alone gives a gap this many times the usual one about once in 100,000 events.
 USUAL_GAPS_IN_A_SILENCE = 5
 # A stalled feed may still trickle, for instance with cancellations that were dated in advance.
@@ -36,7 +36,7 @@ class Maturity:
         return self.complete_from <= first and last <= self.complete_through and not silent
 
 
-def judge_maturity(left_on: pa.ChunkedArray, settings: OutcomeSettings, today: date) -> Maturity:
+def find_maturity(left_on: pa.ChunkedArray, settings: OutcomeSettings, today: date) -> Maturity:
     lag = settings.label_lag_days
     days = left_on.drop_null().cast(pa.int32()).to_numpy().astype(np.int64)
     now = (today - EPOCH).days
@@ -50,7 +50,7 @@ def judge_maturity(left_on: pa.ChunkedArray, settings: OutcomeSettings, today: d
 
     gaps = np.diff(np.unique(days[days > days[-1] - USUAL_PERIOD_DAYS]))
     usual_gap = int(np.quantile(gaps, 0.9, method="lower")) if len(gaps) else 1
-    length = max(SHORTEST_SILENCE_DAYS, USUAL_GAPS_IN_A_SILENCE * usual_gap)
+    length = max(MIN_SILENCE_DAYS, USUAL_GAPS_IN_A_SILENCE * usual_gap)
     silences = _find_silences(days, length)
     notes = [
         f"The churn events all but stop from {_date(start)} to {_date(end)}. "

@@ -11,14 +11,15 @@ import pyarrow.compute as pc
 from numpy.typing import ArrayLike, NDArray
 
 from churn.extracts.cells import as_text
-from churn.extracts.contract import Contract
-from churn.extracts.text import fold
-from churn.outcomes.history import History, Keep
-from churn.outcomes.ids import IdIndex, Ids, Mask, hash_ids
-from churn.outcomes.labels import copies_of
-from churn.outcomes.snapshots import on_disk, read_snapshot
+from churn.extracts.id_index import IdIndex, Ids, Mask, hash_ids
+from churn.metrics import auc_and_lift, brier_score, has_both_classes
+from churn.outcomes.cohorts import copies_of
+from churn.outcomes.history import History, RowWeights
+from churn.settings.contract import Contract
+from churn.snapshots.files import on_disk, read_snapshot
+from churn.text import match_key
 
-MOST_SEGMENTS = 50
+MAX_SEGMENTS = 50
 BLANK, OTHER = "(blank)", "(other)"
 
 
@@ -45,15 +46,15 @@ def realised_performance(
     as_of: date,
     ids: Ids,
     probabilities: ArrayLike,
-    keep: Keep | None = None,
+    row_weights: RowWeights | None = None,
 ) -> list[Performance]:
     """Judge one mature date's published scores: overall first, then by segment."""
     churned = history.left_within_horizon(as_of).among(ids)
     # An event that arrived late can show that a scored customer had already gone.
     judged = ~history.already_left(as_of).among(ids)
     copies = np.ones(len(ids), np.int32)
-    if keep is not None:
-        weights = keep(as_of, ids)
+    if row_weights is not None:
+        weights = row_weights(as_of, ids)
         unusual = np.flatnonzero(weights != 1)
         copies[unusual] = copies_of(ids.take(unusual), as_of, lambda *_: weights[unusual])
         judged &= copies > 0
@@ -75,27 +76,18 @@ def realised_performance(
 def _measure(
     as_of: date, horizon_days: int, segment: str | None, scores: NDArray[Any], churned: Mask
 ) -> Performance:
-    """Equal to the model's metrics, which are too slow for a night's millions of rows."""
-    everyone, leavers = np.sort(scores), np.sort(scores[churned])
-    count, left = len(everyone), len(leavers)
-    auc = lift = None
-    if 0 < left < count:
-        # Each leaver's place among all the customers. Ties share a range of places.
-        low, high = (np.searchsorted(everyone, leavers, side) for side in ("left", "right"))
-        auc = float(((low + high) / 2).sum() - left**2 / 2) / (left * (count - left))
-        in_top_decile = np.clip((high - 0.9 * count) / (high - low), 0, 1)
-        lift = float(in_top_decile.mean() / 0.1)
+    auc, lift = auc_and_lift(churned, scores) if has_both_classes(churned) else (None, None)
     return Performance(
         as_of,
         horizon_days,
         segment,
-        customers=count,
-        leavers=left,
+        customers=len(scores),
+        leavers=int(churned.sum()),
         predicted_rate=float(scores.mean(dtype=np.float64)),
-        actual_rate=left / count,
+        actual_rate=float(churned.mean()),
         auc=auc,
         top_decile_lift=lift,
-        brier_score=float(np.square(scores - churned).mean(dtype=np.float64)),
+        brier_score=brier_score(churned, scores),
     )
 
 
@@ -117,10 +109,10 @@ def _segments(
     spellings = [*values.dictionary.to_pylist(), BLANK]
     entries = pc.fill_null(values.indices, len(spellings) - 1).to_numpy()
     _, first, group = np.unique(
-        [fold(s) for s in spellings], return_index=True, return_inverse=True
+        [match_key(s) for s in spellings], return_index=True, return_inverse=True
     )
     sizes = np.bincount(group[entries], minlength=len(first))
-    largest = np.sort(np.argsort(-sizes, kind="stable")[:MOST_SEGMENTS])
+    largest = np.sort(np.argsort(-sizes, kind="stable")[:MAX_SEGMENTS])
     place = np.full(len(first), len(largest), np.int32)
     place[largest] = np.arange(len(largest))
     return [*(spellings[i] for i in first[largest]), OTHER], place[group][entries]

@@ -15,12 +15,13 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 from numpy.typing import NDArray
 from sklearn.metrics import precision_recall_curve, roc_curve
 
-from churn.model.metrics import Outcomes, Probabilities, gains
+from churn.metrics import Outcomes, Probabilities
+from churn.model.metrics import gains
 
 # Told apart with any kind of colour blindness.
 COLOURS = ("#0072b2", "#d55e00", "#009e73")
 GUIDE: dict[str, Any] = {"color": "#8a94a0", "linestyle": ":", "linewidth": 1.2}
-MOST_POINTS = 400
+MAX_POINTS = 400
 
 
 @dataclass(frozen=True)
@@ -114,7 +115,7 @@ def _calibration(churned: Outcomes, probability: Probabilities) -> tuple[NDArray
 def _thinned(x: NDArray[Any], y: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
     """Keep points evenly spaced along the curve, so that its steep parts keep their shape."""
     distance = np.cumsum(np.abs(np.diff(x, prepend=x[0])) + np.abs(np.diff(y, prepend=y[0])))
-    kept = np.unique(np.searchsorted(distance, np.linspace(0, distance[-1], MOST_POINTS)))
+    kept = np.unique(np.searchsorted(distance, np.linspace(0, distance[-1], MAX_POINTS)))
     return x[kept], y[kept]
 
 

@@ -8,11 +8,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from churn.model.metrics import Outcomes
+from churn.metrics import Outcomes
 
-MOST_GROUPS = 8
+MAX_GROUPS = 8
 # Reports outlive erased customers, so a value is named only if it is common.
-FEWEST_CUSTOMERS = 5
+MIN_CUSTOMERS = 5
 
 Grouping = tuple[list[str], NDArray[np.int64]]
 
@@ -45,8 +45,8 @@ def _categories(column: pa.DictionaryArray) -> Grouping:
     values = len(column.dictionary)
     codes = pc.fill_null(column.indices.cast(pa.int64()), values).to_numpy()
     counts = np.bincount(codes, minlength=values + 1)[:values]
-    commonest = np.argsort(-counts, kind="stable")[:MOST_GROUPS]
-    named = commonest[counts[commonest] >= FEWEST_CUSTOMERS]
+    commonest = np.argsort(-counts, kind="stable")[:MAX_GROUPS]
+    named = commonest[counts[commonest] >= MIN_CUSTOMERS]
     group_of_code = np.full(values + 1, len(named))
     group_of_code[named] = np.arange(len(named))
     others = np.count_nonzero(counts) - len(named)
@@ -57,13 +57,13 @@ def _categories(column: pa.DictionaryArray) -> Grouping:
 def _ranges(column: pa.Array) -> Grouping:
     numbers = column.to_numpy(zero_copy_only=False)
     known = numbers[~np.isnan(numbers)]
-    if len(known) < FEWEST_CUSTOMERS:
+    if len(known) < MIN_CUSTOMERS:
         return ["(any number)"], np.zeros(len(numbers), np.int64)
     values, counts = np.unique(known, return_counts=True)
-    if len(values) <= MOST_GROUPS and (counts >= FEWEST_CUSTOMERS).all():
+    if len(values) <= MAX_GROUPS and (counts >= MIN_CUSTOMERS).all():
         return [_number(value, 12) for value in values], np.searchsorted(values, numbers)
     # A value that fills several ranges, such as zero, is followed by a cut of its own.
-    at = np.searchsorted(np.cumsum(counts), np.arange(1, MOST_GROUPS) / MOST_GROUPS * len(known))
+    at = np.searchsorted(np.cumsum(counts), np.arange(1, MAX_GROUPS) / MAX_GROUPS * len(known))
     cuts = values[np.unique(np.minimum(at + 1, len(values) - 1))]
     # As few digits as tell the cuts from each other and from the lowest value.
     digits = next(

@@ -5,15 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from churn.metrics import Outcomes, Probabilities, has_both_classes
 from churn.model.examples import Examples
-from churn.model.metrics import (
-    Metrics,
-    Outcomes,
-    Probabilities,
-    best_f1_threshold,
-    confusion,
-    has_both_classes,
-)
+from churn.model.metrics import Metrics, best_f1_threshold, confusion
 from churn.reports.charts import accuracy_charts, history_charts, performance_charts
 from churn.reports.distributions import distribution
 from churn.reports.page import write_page

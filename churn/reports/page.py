@@ -1,11 +1,14 @@
-"""Renders a template into a file that only its owner can read."""
+"""Renders a page, and the report of a run. It loads no Matplotlib, to keep the night quick."""
 
-import os
+from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from churn.files import write_text
+from churn.validation.checks import Check
 
 TEMPLATES = Environment(
     loader=PackageLoader("churn.reports"),
@@ -20,12 +23,34 @@ TEMPLATES.filters["show"] = lambda value, spec: "n/a" if value is None else form
 def write_page(path: Path, template: str, **context: Any) -> None:
     written = datetime.now(UTC).strftime("%Y-%m-%d %H:%M UTC")
     page = TEMPLATES.get_template(template).render(written=written, **context)
-    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    with open(path, "w", encoding="utf-8", errors="replace", opener=_open_private) as file:
-        file.write(page)
+    write_text(path, page)
 
 
-def _open_private(path: str, flags: int) -> int:
-    descriptor = os.open(path, flags, 0o600)
-    os.fchmod(descriptor, 0o600)
-    return descriptor
+WORST_FIRST = ("failed", "accepted", "warning", "passed")
+
+
+def write_run_report(
+    path: Path,
+    *,
+    title: str,
+    outcome: str,
+    facts: Mapping[str, str],
+    notes: Sequence[str],
+    checks: Sequence[Check],
+    drift: Mapping[str, float],
+    histogram: Sequence[int],
+    drift_warning: float = 0.2,
+) -> None:
+    """`drift` is PSI by feature; `histogram` counts probabilities in equal bins from 0 to 1."""
+    write_page(
+        path,
+        "run.html",
+        title=title,
+        outcome=outcome,
+        facts=facts,
+        notes=notes,
+        checks={kind: [one for one in checks if one.outcome == kind] for kind in WORST_FIRST},
+        drift=sorted(drift.items(), key=lambda item: -item[1]),
+        drift_warning=drift_warning,
+        histogram=[int(count) for count in histogram],
+    )

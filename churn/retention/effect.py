@@ -12,32 +12,32 @@ from numpy.typing import NDArray
 from churn.database import campaigns
 from churn.database.campaigns import TOO_EARLY, Campaign
 from churn.database.connection import Database
+from churn.extracts.id_index import Mask
 from churn.outcomes.history import History
-from churn.outcomes.ids import Mask
 
 TOO_FEW = "too few"
 Z_95 = 1.959964
 # Leavers, and stayers, that the smaller arm would have at the rate of both arms together.
-FEWEST_EXPECTED = 10
+MIN_EXPECTED = 10
 
 Effect = dict[str, object]
 
 
-def judge_campaigns(database: Database, history: History, enrolment_days: int) -> list[str]:
+def update_campaign_effects(database: Database, history: History, enrolment_days: int) -> list[str]:
     """Bring each campaign that has no verdict up to date, and say how it stands."""
     notes = []
     for campaign in campaigns.all_campaigns(database):
         if not campaign.is_final:
             then = history.with_horizon(campaign.horizon_days)
-            effect = _judge(database, campaign, then, enrolment_days)
+            effect = _effect_so_far(database, campaign, then, enrolment_days)
             campaigns.record_effect(database, campaign, effect)
             due = "" if effect["is_final"] else f" The verdict is due on {effect['verdict_on']}."
             notes.append(f"Campaign {campaign.campaign_id}: {effect['status']}.{due}")
     return notes
 
 
-def _judge(database: Database, campaign: Campaign, history: History, days: int) -> Effect:
-    """Too few put the date off by another period. That rule is blind to the difference."""
+def _effect_so_far(database: Database, campaign: Campaign, history: History, days: int) -> Effect:
+    """Extend the enrolment while an arm is too small, without looking at the effect."""
     status, last = TOO_EARLY, campaign.started_on - timedelta(1)
     while last != campaign.ended_on:
         last = min(last + timedelta(days), campaign.ended_on or date.max)
@@ -81,10 +81,10 @@ def _outcomes(
 
 
 def compare_arms(is_control: Mask, churned: Mask, values: NDArray[np.float64]) -> Effect | None:
-    """Return None if there are too few. The interval is Newcombe's, from each arm's Wilson."""
+    """Return the effect and Newcombe's interval for it, or None if there are too few customers."""
     controls, treated = int(is_control.sum()), int((~is_control).sum())
     rarer = min(churned.sum(), (~churned).sum())
-    if min(controls, treated) * rarer < FEWEST_EXPECTED * max(len(churned), 1):
+    if min(controls, treated) * rarer < MIN_EXPECTED * max(len(churned), 1):
         return None
     control_low, control_rate, control_high = _wilson(churned[is_control])
     treated_low, treated_rate, treated_high = _wilson(churned[~is_control])
@@ -119,7 +119,8 @@ def compare_arms(is_control: Mask, churned: Mask, values: NDArray[np.float64]) -
 
 
 def _wilson(churned: Mask) -> tuple[float, float, float]:
-    rate, pull = float(churned.mean()), Z_95**2 / len(churned)
-    centre = (rate + pull / 2) / (1 + pull)
-    margin = sqrt(pull * rate * (1 - rate) + pull**2 / 4) / (1 + pull)
-    return centre - margin, rate, centre + margin
+    # Late, because most nights give no verdict, and the import takes half a second.
+    from scipy.stats import binomtest
+
+    low, high = binomtest(int(churned.sum()), len(churned)).proportion_ci(method="wilson")
+    return float(low), float(churned.mean()), float(high)

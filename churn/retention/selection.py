@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 
 VALUE = "customer_value"
 CONTROL = "in the control group"
-FIRST_PAGE, LARGEST_PAGE = 250, 10_000
+FIRST_PAGE, MAX_PAGE = 250, 10_000
 # A month of earlier calls is cooling down ahead of today's.
 FIRST_DEPTH_IN_DAYS = 40
 
@@ -24,7 +24,7 @@ Scores = Callable[[], Iterable[pa.RecordBatch]]
 
 
 @dataclass(frozen=True)
-class Standing:
+class Eligibility:
     """What is known of some candidates."""
 
     # Why they can't be called today.
@@ -34,7 +34,7 @@ class Standing:
 
 
 @dataclass(frozen=True)
-class Lottery:
+class ArmAssigner:
     salt: str
     control_share: float
 
@@ -44,7 +44,7 @@ class Lottery:
 
 
 @dataclass
-class Selection:
+class CallSelection:
     listed: int = 0
     # None for a control.
     priorities: dict[str, int | None] = field(default_factory=dict)
@@ -55,21 +55,21 @@ class Selection:
 def select_calls(
     scores: Scores,
     capacity: int,
-    standing_of: Callable[[list[str]], Standing],
-    lottery: Lottery | None,
-) -> Selection:
-    selection = Selection()
+    eligibility_of: Callable[[list[str]], Eligibility],
+    assigner: ArmAssigner | None,
+) -> CallSelection:
+    selection = CallSelection()
     for page in _best_first(scores, FIRST_DEPTH_IN_DAYS * capacity) if capacity > 0 else ():
         ids = page["customer_id"].to_pylist()
         values = page[VALUE].to_pylist() if VALUE in page.column_names else [None] * len(ids)
-        standing = standing_of(ids)
+        standing = eligibility_of(ids)
         for id, value in zip(ids, values, strict=True):
             if id in standing.barred:
                 selection.passed_over[standing.barred[id]] += 1
                 continue
             is_control = standing.arms.get(id)
-            if is_control is None and lottery:
-                is_control = lottery.is_control(id)
+            if is_control is None and assigner:
+                is_control = assigner.is_control(id)
                 selection.enrolled.append(
                     {"customer_id": id, "is_control": is_control, VALUE: value}
                 )
@@ -85,20 +85,20 @@ def select_calls(
 
 
 def _best_first(scores: Scores, depth: int) -> Iterator[pa.Table]:
-    """By value at risk and then by rank, sorting no more of the millions than are asked for."""
+    """Yield pages of customers by value at risk, sorting no more of them than are asked for."""
     done, page = 0, FIRST_PAGE
     while True:
         top = _top(scores, depth)
         while done < len(top):
             yield top[done : done + page]
-            done, page = min(done + page, len(top)), min(2 * page, LARGEST_PAGE)
+            done, page = min(done + page, len(top)), min(2 * page, MAX_PAGE)
         if len(top) < depth:
             return
         depth *= 8
 
 
 def _top(scores: Scores, depth: int) -> pa.Table:
-    """Hold only the rows that could still make it, so that memory doesn't grow with the base."""
+    """Return the best rows. Only those that could still make it are held in memory."""
     order = [("worth", "descending"), ("risk_rank", "ascending")]
     held: list[pa.Table] = []
     floor = -math.inf

@@ -5,16 +5,16 @@ from dataclasses import dataclass
 from datetime import date
 from math import sqrt
 
+from churn.settings.tables import GateSettings
 from churn.validation.checks import Check
 from churn.validation.profile import psi, psi_by_chance
-from churn.validation.settings import GateSettings
 
 # The labels or churn events of one night never honestly take out this share of the customers.
-MOST_NEWLY_LEFT = 0.5
+MAX_NEWLY_LEFT = 0.5
 
 
 @dataclass(frozen=True)
-class Outline:
+class RunStats:
     """What two runs are compared on."""
 
     as_of: date
@@ -25,9 +25,9 @@ class Outline:
 
 
 def compare_with_last_run(
-    now: Outline, last: Outline, shared_ids: float, settings: GateSettings
+    now: RunStats, last: RunStats, shared_ids: float, settings: GateSettings
 ) -> list[Check]:
-    """`shared_ids` is the share of tonight's scored customers that the last run scored too."""
+    """Check the night. `shared_ids` is the share of its customers that the last run scored too."""
     # A handful of joiners or leavers is a large share of a very small company.
     slack = sqrt(last.customers)
     fewest = round(last.customers - max(last.customers * settings.max_shrinkage, slack))
@@ -53,7 +53,7 @@ def compare_with_last_run(
             "See whether it is the right file, and whether the ids are written as before.",
         ),
         Check.that(
-            scored_share >= usual_share * (1 - MOST_NEWLY_LEFT),
+            scored_share >= usual_share * (1 - MAX_NEWLY_LEFT),
             "scored_share",
             "The share of customers who can be scored",
             f"about {usual_share:.0%}, as on {last.as_of}",

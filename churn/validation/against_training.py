@@ -3,24 +3,31 @@
 from collections.abc import Iterator
 from math import exp, log, sqrt
 
-from churn.extracts.contract import Contract
+from churn.settings.contract import Contract
+from churn.settings.tables import GateSettings
 from churn.validation.checks import Check
-from churn.validation.profile import Profile, Reference, Scale, Spread, psi, psi_by_chance
-from churn.validation.settings import GateSettings
+from churn.validation.profile import (
+    Bins,
+    FeatureStats,
+    Profile,
+    TrainingReference,
+    psi,
+    psi_by_chance,
+)
 
 # Each check must also clear this many standard errors, so that a small extract raises no alarm.
 NOISE = 5
-MOST_NEW_BLANKS = 0.2
-LEAST_FILLED_PART = 0.1
-MOST_NEW_CATEGORIES = 0.5
+MAX_NEW_BLANKS = 0.2
+MIN_FILLED_PART = 0.1
+MAX_NEW_CATEGORIES = 0.5
 # A flag that was almost never set may honestly stop being set.
-MOST_ALREADY_CONSTANT = 0.99
+MAX_ALREADY_CONSTANT = 0.99
 
 RETRAIN = "If the change is here to stay, run churn train on data that has it."
 
 
 def compare_with_training(
-    profile: Profile, reference: Reference, contract: Contract, settings: GateSettings
+    profile: Profile, reference: TrainingReference, contract: Contract, settings: GateSettings
 ) -> tuple[list[Check], dict[str, float]]:
     """Return the checks, and each feature's drift."""
     trained = reference.nearest(profile)
@@ -57,11 +64,11 @@ _FAULTS = {
 }
 
 
-def _blank(name: str, now: Spread, then: Spread) -> Iterator[Check]:
+def _blank(name: str, now: FeatureStats, then: FeatureStats) -> Iterator[Check]:
     was, share = then.filled / then.rows, now.filled / now.rows
     error = sqrt(max(was * (1 - was), 1 / now.rows) * (1 / now.rows + 1 / then.rows))
     lost = was - share
-    if lost > NOISE * error and (lost > MOST_NEW_BLANKS or share < was * LEAST_FILLED_PART):
+    if lost > NOISE * error and (lost > MAX_NEW_BLANKS or share < was * MIN_FILLED_PART):
         yield Check(
             f"blank:{name}",
             f"{name} has gone blank",
@@ -72,11 +79,11 @@ def _blank(name: str, now: Spread, then: Spread) -> Iterator[Check]:
         )
 
 
-def _constant(name: str, now: Spread, scale: Scale) -> Iterator[Check]:
+def _constant(name: str, now: FeatureStats, scale: Bins) -> Iterator[Check]:
     # All new categories share one place, so they would look like one value.
     one_value = now.low == now.high and not (scale.categories is not None and now.unseen)
     by_chance = scale.commonest_share**now.filled
-    if one_value and scale.commonest_share <= MOST_ALREADY_CONSTANT and by_chance < 1e-6:
+    if one_value and scale.commonest_share <= MAX_ALREADY_CONSTANT and by_chance < 1e-6:
         yield Check(
             f"constant:{name}",
             f"{name} has gone constant",
@@ -87,11 +94,11 @@ def _constant(name: str, now: Spread, scale: Scale) -> Iterator[Check]:
         )
 
 
-def _unknown_categories(name: str, now: Spread, scale: Scale) -> Iterator[Check]:
+def _unknown_categories(name: str, now: FeatureStats, scale: Bins) -> Iterator[Check]:
     if scale.categories is None or now.filled < NOISE:
         return
     share = now.unseen / now.filled
-    if share > scale.single_share + MOST_NEW_CATEGORIES * (1 - scale.single_share):
+    if share > scale.single_share + MAX_NEW_CATEGORIES * (1 - scale.single_share):
         yield Check(
             f"unknown_categories:{name}",
             f"{name} has mostly unknown categories",
@@ -103,7 +110,7 @@ def _unknown_categories(name: str, now: Spread, scale: Scale) -> Iterator[Check]
         )
 
 
-def _units(name: str, now: Spread, then: Spread, limit: float) -> Iterator[Check]:
+def _units(name: str, now: FeatureStats, then: FeatureStats, limit: float) -> Iterator[Check]:
     """Compare geometric means: a change of units moves them by its factor; outliers barely do."""
     if not (now.nonzero and then.nonzero):
         return
@@ -121,7 +128,7 @@ def _units(name: str, now: Spread, then: Spread, limit: float) -> Iterator[Check
         )
 
 
-def _unseen(name: str, now: Spread, scale: Scale) -> Iterator[Check]:
+def _unseen(name: str, now: FeatureStats, scale: Bins) -> Iterator[Check]:
     if not now.unseen:
         return
     kind, known = ("range", "numbers within the range of")

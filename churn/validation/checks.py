@@ -1,23 +1,25 @@
 """The result of a check, and what a run's checks add up to."""
 
+import getpass
+import socket
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, Self
 
 from churn.errors import ChurnError
 
-Outcome = Literal["passed", "warning", "failed", "accepted"]
+CheckOutcome = Literal["passed", "warning", "failed", "accepted"]
 
-MOST_FAILURES_SPELT_OUT = 5
+MAX_FAILURES_SPELT_OUT = 5
 
 
 @dataclass(frozen=True)
 class Check:
-    """One judgement. Its texts reach Prefect, so they hold counts and no customer's values."""
+    """One check's result. Its texts reach Prefect, so they hold no customer's values."""
 
     name: str
     title: str
-    outcome: Outcome
+    outcome: CheckOutcome
     expected: str
     observed: str
     fix: str = ""
@@ -41,10 +43,14 @@ class Waiver:
     checks: tuple[str, ...] = ()
     because: str = ""
     by: str = ""
+    # How to accept a check in the interface that is in use.
+    usage: str = '--accept "{}" --because "why"'
 
     def __post_init__(self) -> None:
         if self.checks and not self.because.strip():
-            raise ChurnError("An accepted check needs a reason.", 'Add --because "why".')
+            raise ChurnError(
+                "An accepted check needs a reason.", f"Write {self.usage.format(self.checks[0])}."
+            )
 
     def apply(self, checks: Sequence[Check], warn_only: Collection[str]) -> list[Check]:
         checks = [
@@ -61,18 +67,23 @@ class Waiver:
         ]
 
 
-def require_passed(checks: Sequence[Check], source: str) -> None:
-    """Refuse the run if any check failed."""
+def describe_failures(
+    checks: Sequence[Check], source: str, waiver: Waiver
+) -> tuple[str, str] | None:
+    """Return the problem and the fix, if any check failed."""
     failed = [check for check in checks if check.outcome == "failed"]
     if not failed:
-        return
-    shown = failed[:MOST_FAILURES_SPELT_OUT]
+        return None
+    shown = failed[:MAX_FAILURES_SPELT_OUT]
     lines = [f"{source} failed {len(failed)} of {len(checks)} checks."]
     lines += [f"- [{check.name}] {check}" for check in shown]
     if len(failed) > len(shown):
         lines.append(f"- and {len(failed) - len(shown)} more, in the run's report.")
     fixes = list(dict.fromkeys(check.fix for check in shown if check.fix))
-    fixes.append(
-        f'If the data is right, run again with --accept "{shown[0].name}" --because "why".'
-    )
-    raise ChurnError("\n".join(lines), "\n".join(fixes))
+    fixes.append(f"If the data is right, run again with {waiver.usage.format(shown[0].name)}.")
+    return "\n".join(lines), "\n".join(fixes)
+
+
+def operator() -> str:
+    """Return who is running this process, for the record."""
+    return f"{getpass.getuser()}@{socket.gethostname()}"

@@ -1,38 +1,54 @@
 """Runs expectations in Great Expectations. Importing this module takes seconds."""
 
 import logging
-import os
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
-import pandas as pd
-
-from churn.errors import ChurnError
-from churn.validation.suite import Expectation, Suite
-
-os.environ["GX_ANALYTICS_ENABLED"] = "false"
-
 import great_expectations as gx
+import pandas as pd
 from great_expectations.core import ExpectationValidationResult
-from great_expectations.data_context.types.base import ProgressBarsConfig
+from great_expectations.data_context.types.base import (
+    DataContextConfig,
+    InMemoryStoreBackendDefaults,
+    ProgressBarsConfig,
+)
 from great_expectations.exceptions.exceptions import GreatExpectationsError
 from great_expectations.expectations.expectation_configuration import ExpectationConfiguration
 from great_expectations.expectations.metadata_types import FailureSeverity
 
-# Its own log lines quote customers' values.
-logging.getLogger("great_expectations").setLevel(logging.CRITICAL)
+from churn.errors import ChurnError
+from churn.validation.suite import Expectation, Suite
 
 Result = ExpectationValidationResult
 
 
+@contextmanager
+def _silenced() -> Iterator[None]:
+    # Its own log lines and warnings quote customers' values.
+    logger = logging.getLogger("great_expectations")
+    level = logger.level
+    logger.setLevel(logging.CRITICAL)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        logger.setLevel(level)
+
+
+@_silenced()
 def run_expectations(
     frame: pd.DataFrame, numbered: Mapping[int, Expectation], suite: Suite, *, list_rows: bool
 ) -> dict[int, Result]:
     """Return the result of each expectation that ran to its end, under its number."""
     built = [_build(number, each, suite) for number, each in numbered.items()]
-    context = gx.get_context(mode="ephemeral")
-    context.variables.progress_bars = ProgressBarsConfig(globally=False)
+    config = DataContextConfig(
+        store_backend_defaults=InMemoryStoreBackendDefaults(),
+        analytics_enabled=False,
+        progress_bars=ProgressBarsConfig(globally=False),
+    )
+    context = gx.get_context(config, mode="ephemeral")
     asset = context.data_sources.add_pandas("extract").add_dataframe_asset("extract")
     batch = asset.add_batch_definition_whole_dataframe("all").get_batch({"dataframe": frame})
     detail: dict[str, Any] = {
@@ -40,12 +56,11 @@ def run_expectations(
         "partial_unexpected_count": 0,
         "return_unexpected_index_query": False,
     }
-    with warnings.catch_warnings(action="ignore"):
-        validated = batch.validate(
-            gx.ExpectationSuite("extract", expectations=built),
-            result_format=detail,
-            expectation_parameters=suite.parameters,
-        )
+    validated = batch.validate(
+        gx.ExpectationSuite("extract", expectations=built),
+        result_format=detail,
+        expectation_parameters=suite.parameters,
+    )
     return {
         result.expectation_config.meta["number"]: result
         for result in validated.results

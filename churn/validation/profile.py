@@ -1,6 +1,5 @@
 """How each feature's values are spread, in the training data and in a night's extract."""
 
-from collections import Counter
 from functools import cached_property
 from math import inf
 from typing import Any, Self
@@ -10,14 +9,14 @@ import pyarrow as pa
 from numpy.typing import ArrayLike, NDArray
 from pydantic import BaseModel, ConfigDict
 
-from churn.extracts.text import fold
-from churn.validation.tallies import count_values
+from churn.extracts.cells import count_values
+from churn.text import match_key, merge_spellings
 
 NUMBER_BINS = 10
 CATEGORY_BINS = 20
 
 
-class Spread(BaseModel):
+class FeatureStats(BaseModel):
     """One feature in some rows. A category counts as its place in the order of frequency."""
 
     model_config = ConfigDict(ser_json_inf_nan="constants")
@@ -48,10 +47,10 @@ class Spread(BaseModel):
         )
 
 
-Profile = dict[str, Spread]
+Profile = dict[str, FeatureStats]
 
 
-class Scale(BaseModel):
+class Bins(BaseModel):
     """The bins of one feature, fixed by the training data."""
 
     edges: list[float]
@@ -66,13 +65,13 @@ class Scale(BaseModel):
     def places(self) -> dict[str, int]:
         return {category: place for place, category in enumerate(self.categories or [])}
 
-    def measure(self, cells: pa.Array) -> Spread:
+    def measure(self, cells: pa.Array) -> FeatureStats:
         filled = cells.drop_null()
         if self.categories is None:
             values, weights = filled.to_numpy(), None
         else:
             counted = count_values(filled)
-            values = np.array([self.places.get(fold(v), len(self.places)) for v in counted])
+            values = np.array([self.places.get(match_key(v), len(self.places)) for v in counted])
             weights = np.array(list(counted.values()))
 
         def count(chosen: NDArray[np.bool_]) -> int:
@@ -80,7 +79,7 @@ class Scale(BaseModel):
 
         below = [0, *(count(values < edge) for edge in self.edges), len(filled)]
         logs = np.log(np.abs(values[values != 0])) if weights is None else np.zeros(0)
-        return Spread(
+        return FeatureStats(
             counts=[*np.diff(below).tolist(), cells.null_count],
             low=values.min() if len(values) else inf,
             high=values.max() if len(values) else -inf,
@@ -91,10 +90,10 @@ class Scale(BaseModel):
         )
 
 
-class Reference(BaseModel):
+class TrainingReference(BaseModel):
     """The training data as the gate remembers it. It is stored with the model."""
 
-    scales: dict[str, Scale]
+    scales: dict[str, Bins]
     everyone: Profile
     stayers: Profile
 
@@ -102,16 +101,16 @@ class Reference(BaseModel):
         return _measure(self.scales, features)
 
     def nearest(self, profile: Profile) -> Profile:
-        """Compare like with like: an extract may hold those about to leave, or only the stayers."""
+        """Return the training profile nearer to this one: of everyone, or of the stayers alone."""
         return min(
             (self.everyone, self.stayers),
             key=lambda known: sum(psi(known[n].counts, profile[n].counts) for n in profile),
         )
 
 
-def describe_training(features: pa.Table, churned: NDArray[np.bool_]) -> Reference:
+def describe_training(features: pa.Table, churned: NDArray[np.bool_]) -> TrainingReference:
     scales = {name: _scale(features[name].combine_chunks()) for name in features.column_names}
-    return Reference(
+    return TrainingReference(
         scales=scales,
         everyone=_measure(scales, features),
         stayers=_measure(scales, features.filter(~churned)),
@@ -140,17 +139,15 @@ def psi_by_chance(before: ArrayLike, after: ArrayLike) -> float:
     return float((bins + 5 * np.sqrt(2 * bins)) * (1 / counts.sum(axis=1).clip(1)).sum())
 
 
-def _measure(scales: dict[str, Scale], features: pa.Table) -> Profile:
+def _measure(scales: dict[str, Bins], features: pa.Table) -> Profile:
     return {name: scale.measure(features[name].combine_chunks()) for name, scale in scales.items()}
 
 
-def _scale(cells: pa.Array) -> Scale:
+def _scale(cells: pa.Array) -> Bins:
     filled = cells.drop_null()
     shape: dict[str, Any] = {"edges": [], "low": 0, "high": 0}
     if pa.types.is_dictionary(cells.type):
-        folded: Counter[str] = Counter()
-        for value, count in count_values(filled).items():
-            folded[fold(value)] += count
+        folded = {match_key(v): n for v, n in merge_spellings(count_values(filled)).items()}
         categories = sorted(folded, key=lambda category: (-folded[category], category))
         counts = np.array(list(folded.values()), dtype=np.int64)
         edges = list(range(1, min(len(categories), CATEGORY_BINS) + 1))
@@ -163,7 +160,7 @@ def _scale(cells: pa.Array) -> Scale:
             # Just above each value, so that a common one, such as zero, gets a bin to itself.
             edges = np.nextafter(np.unique(tops), inf).tolist()
             shape = {"edges": edges, "low": distinct[0], "high": distinct[-1]}
-    return Scale(
+    return Bins(
         **shape,
         commonest_share=counts.max() / len(filled) if len(filled) else 1,
         single_share=np.count_nonzero(counts == 1) / max(len(filled), 1),

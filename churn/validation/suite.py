@@ -11,8 +11,8 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 from churn.errors import ChurnError
 from churn.extracts.cells import clean_category
-from churn.extracts.contract import Contract
-from churn.extracts.text import fold
+from churn.settings.contract import Contract
+from churn.text import match_key
 
 
 class Expectation(BaseModel):
@@ -84,12 +84,12 @@ class Suite:
 
     def respell(self, column: str, value: str) -> str:
         """Return the suite's own spelling of a category, so that letter case decides nothing."""
-        return self._spellings.get((column, fold(value)), value)
+        return self._spellings.get((column, match_key(value)), value)
 
     @cached_property
     def _spellings(self) -> dict[tuple[str | None, str], str]:
         return {
-            (each.column, fold(value)): value
+            (each.column, match_key(value)): value
             for each in self.expectations
             for value in _value_set(each)
             if isinstance(value, str)
@@ -99,7 +99,7 @@ class Suite:
 def load_suite(path: Path, contract: Contract) -> Suite:
     name = f"expectations/{path.name}"
     try:
-        parsed = _SuiteFile.model_validate_json(path.read_text("utf-8-sig"))
+        return parse_suite(name, path.read_text("utf-8-sig"), contract)
     except FileNotFoundError:
         raise ChurnError(
             f"The suite {name} is missing.",
@@ -107,6 +107,11 @@ def load_suite(path: Path, contract: Contract) -> Suite:
         ) from None
     except UnicodeDecodeError:
         raise ChurnError(f"{name} is not UTF-8 text.", "Save it as UTF-8.") from None
+
+
+def parse_suite(name: str, text: str, contract: Contract) -> Suite:
+    try:
+        parsed = _SuiteFile.model_validate_json(text)
     except ValidationError as error:
         first = error.errors()[0]
         place = ".".join(map(str, first["loc"]))
@@ -122,16 +127,18 @@ def load_suite(path: Path, contract: Contract) -> Suite:
 def _align(expectation: Expectation, suite: Suite) -> None:
     """Put a check's column names and categories the way that the reader gives them."""
     contract, kwargs = suite.contract, expectation.kwargs
-    names = {fold(n): n for n in filter(None, [contract.id, contract.label, *contract.columns])}
+    names = {
+        match_key(n): n for n in filter(None, [contract.id, contract.label, *contract.columns])
+    }
     for key in ("column", "column_A", "column_B"):
         if isinstance(kwargs.get(key), str):
-            kwargs[key] = names.get(fold(kwargs[key]), kwargs[key])
+            kwargs[key] = names.get(match_key(kwargs[key]), kwargs[key])
     column = expectation.column
     if column and _value_set(expectation) and suite.kind_of(column) == "category":
         listed = contract.columns.get(column)
-        mapping = {fold(old): new for old, new in (listed.map if listed else {}).items()}
+        mapping = {match_key(old): new for old, new in (listed.map if listed else {}).items()}
         cleaned = [clean_category(str(value)) for value in _value_set(expectation)]
-        kwargs["value_set"] = list(dict.fromkeys(mapping.get(fold(v), v) for v in cleaned))
+        kwargs["value_set"] = list(dict.fromkeys(mapping.get(match_key(v), v) for v in cleaned))
 
 
 def _value_set(expectation: Expectation) -> list[Any]:

@@ -11,8 +11,8 @@ from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
+from churn.extracts.cells import count_values
 from churn.validation.suite import Expectation, Suite
 
 BLANKS = {"expect_column_values_to_not_be_null", "expect_column_values_to_be_null"}
@@ -108,18 +108,9 @@ def tally_rows(rows: pa.Table, suite: Suite) -> Tally:
     return tally
 
 
-def count_values(filled: pa.Array) -> Counter[Any]:
-    """Count a column with no blanks. A dictionary may hold unused and repeated entries."""
-    coded = filled if pa.types.is_dictionary(filled.type) else pc.dictionary_encode(filled)
-    counts: Counter[Any] = Counter()
-    found = np.bincount(coded.indices.to_numpy(), minlength=len(coded.dictionary))
-    for value, count in zip(coded.dictionary.to_pylist(), found.tolist(), strict=True):
-        if count:
-            counts[value] += count
-    return counts
-
-
-def stand_ins(expectation: Expectation, suite: Suite, tally: Tally, sharing_an_id: int) -> Weighted:
+def representative_values(
+    expectation: Expectation, suite: Suite, tally: Tally, sharing_an_id: int
+) -> Weighted:
     """Return values for a streamed column check to judge, each with the rows that it stands for."""
     column = str(expectation.column)
     kind, blanks = suite.kind_of(column), tally.blanks[column]

@@ -8,25 +8,25 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 
-from churn.validation.checks import Check, Outcome
+from churn.validation.checks import Check, CheckOutcome
 from churn.validation.engine import Result, run_expectations
 from churn.validation.suite import Expectation, Suite
-from churn.validation.tallies import BLANKS, BY_ROW, Tally, Weighted, stand_ins, streams
+from churn.validation.tallies import BLANKS, BY_ROW, Tally, Weighted, representative_values, streams
 
 # The time that one call takes grows with the square of its checks and columns.
-CHECKS_AT_ONCE = 25
+CHECK_BATCH_SIZE = 25
 
 _NOT_SHOWN = {"column", "column_A", "column_B", "batch_id", "condition_parser", "result_format"}
-_LONGEST_SETTING = 80
+_MAX_SETTING = 80
 
 
 @dataclass(frozen=True)
-class Evidence:
+class SuiteInput:
     """An extract that has been read. The callables serve the checks that don't stream."""
 
     tally: Tally
     sharing_an_id: int
-    read_columns: Callable[[Sequence[str]], pa.Table]
+    read_columns: Callable[[list[str]], pa.Table]
     read_header: Callable[[], Sequence[str]]
 
 
@@ -36,7 +36,7 @@ class _Verdict:
     observed: str
 
 
-def judge_suite(suite: Suite, evidence: Evidence) -> list[Check]:
+def validate_suite(suite: Suite, evidence: SuiteInput) -> list[Check]:
     """Return one check for each expectation in the suite."""
     verdicts: dict[int, _Verdict] = {}
     weighted: dict[int, dict[int, Weighted]] = defaultdict(dict)
@@ -45,16 +45,16 @@ def judge_suite(suite: Suite, evidence: Evidence) -> list[Check]:
         if blank := _all_blank_column(each, evidence.tally):
             verdicts[number] = _Verdict(False, f"no value at all in {blank}")
         elif each.column and streams(each, suite):
-            values = stand_ins(each, suite, evidence.tally, evidence.sharing_an_id)
+            values = representative_values(each, suite, evidence.tally, evidence.sharing_an_id)
             # Columns of like length share a frame, since each call has a fixed cost.
             weighted[len(values).bit_length() // 7][number] = values
         else:
             whole[None if each.is_about_header else tuple(suite.columns_of(each))][number] = each
     for group in weighted.values():
         members = list(group.items())
-        for start in range(0, len(members), CHECKS_AT_ONCE):
-            some = dict(members[start : start + CHECKS_AT_ONCE])
-            verdicts |= _judge_stand_ins(suite, some, evidence.tally)
+        for start in range(0, len(members), CHECK_BATCH_SIZE):
+            some = dict(members[start : start + CHECK_BATCH_SIZE])
+            verdicts |= _validate_representatives(suite, some, evidence.tally)
     for columns, numbered in whole.items():
         frame = _whole_frame(suite, evidence, columns)
         results = run_expectations(frame, numbered, suite, list_rows=False)
@@ -63,13 +63,15 @@ def judge_suite(suite: Suite, evidence: Evidence) -> list[Check]:
 
 
 def _all_blank_column(expectation: Expectation, tally: Tally) -> str | None:
-    """Great Expectations passes a check on values when there are none."""
+    """Return a column that has no value at all. Great Expectations would pass a check on it."""
     if expectation.type in BLANKS or expectation.type == "expect_column_to_exist":
         return None
     return next((c for c in expectation.columns if tally.blanks[c] == tally.rows), None)
 
 
-def _judge_stand_ins(suite: Suite, group: dict[int, Weighted], tally: Tally) -> dict[int, _Verdict]:
+def _validate_representatives(
+    suite: Suite, group: dict[int, Weighted], tally: Tally
+) -> dict[int, _Verdict]:
     length = max(map(len, group.values()))
     columns, numbered = {}, {}
     for number, weighted in group.items():
@@ -92,7 +94,7 @@ def _judge_stand_ins(suite: Suite, group: dict[int, Weighted], tally: Tally) -> 
     return verdicts
 
 
-def _whole_frame(suite: Suite, evidence: Evidence, columns: Sequence[str] | None) -> pd.DataFrame:
+def _whole_frame(suite: Suite, evidence: SuiteInput, columns: Sequence[str] | None) -> pd.DataFrame:
     if columns is None:
         return pd.DataFrame(columns=evidence.read_header())
     frame = pd.DataFrame(index=pd.RangeIndex(evidence.tally.rows))
@@ -128,7 +130,7 @@ def _rows(unexpected: int, judged: int, blanks: int) -> str:
 def _check(suite: Suite, expectation: Expectation, verdict: _Verdict | None) -> Check:
     rule = expectation.type.removeprefix("expect_").removeprefix("column_").replace("_", " ")
     settings = ", ".join(
-        f"{key} {str(value)[:_LONGEST_SETTING]}"
+        f"{key} {str(value)[:_MAX_SETTING]}"
         for key, value in expectation.kwargs.items()
         if key not in _NOT_SHOWN and key != "value_set" and value is not None
     )
@@ -145,6 +147,6 @@ def _check(suite: Suite, expectation: Expectation, verdict: _Verdict | None) -> 
         return replace(check, outcome="failed", fix=fix)
     if verdict.success:
         return check
-    outcome: Outcome = "failed" if expectation.severity.lower() == "critical" else "warning"
+    outcome: CheckOutcome = "failed" if expectation.severity.lower() == "critical" else "warning"
     fix = f"Correct the extract, or change the check in {suite.file_name}."
     return replace(check, outcome=outcome, fix=fix)

@@ -6,20 +6,21 @@ from collections.abc import Iterable, Sequence
 
 from prefect.artifacts import create_markdown_artifact
 
-from churn.jobs.run import Run, Summary
-from churn.validation.checks import Check, Outcome
+from churn.runs.job import Job
+from churn.runs.summary import Summary
+from churn.validation.checks import Check, CheckOutcome
 
-MOST_DRIFT_ROWS = 15
+MAX_DRIFT_ROWS = 15
 BAR_WIDTH = 30
-_WORST_FIRST: tuple[Outcome, ...] = ("failed", "accepted", "warning", "passed")
+_WORST_FIRST: tuple[CheckOutcome, ...] = ("failed", "accepted", "warning", "passed")
 
 
-def publish_summary(run: Run) -> None:
-    report = run.report.relative_to(run.project.folder)
+def publish_summary(job: Job) -> None:
+    report = job.report.relative_to(job.project.folder)
     create_markdown_artifact(
-        f"{as_markdown(run.summary)}\n\nThe full report is {_text(report)} in the project folder.",
-        key=f"churn-{run.kind}",
-        description=_text(run.summary.outcome.partition("\n")[0]),
+        f"{as_markdown(job.summary)}\n\nThe full report is {_text(report)} in the project folder.",
+        key=f"churn-{job.kind}",
+        description=_text(job.summary.outcome.partition("\n")[0]),
     )
 
 
@@ -44,7 +45,7 @@ def as_markdown(summary: Summary) -> str:
         )
         parts += ["### Score distribution", _grid(["Probability", "Customers", ""], bars)]
     if summary.drift:
-        worst = sorted(summary.drift.items(), key=lambda item: -item[1])[:MOST_DRIFT_ROWS]
+        worst = sorted(summary.drift.items(), key=lambda item: -item[1])[:MAX_DRIFT_ROWS]
         parts += ["### Drift from the training data", _grid(["Feature", "PSI"], worst)]
     if passed := [check for check in summary.checks if check.outcome == "passed"]:
         parts += ["### Checks that passed", _check_grid(passed)]

@@ -9,9 +9,14 @@ from typing import Any
 import pyarrow as pa
 
 from churn.errors import ChurnError
-from churn.jobs import spreading
-from churn.jobs.run import Run
-from churn_flows.steps import step
+from churn.ingestion import executors
+from churn.ingestion.executors import Executor, in_threads
+from churn.progress import log_progress
+from churn.project import Project
+from churn.runs.run import Run
+from churn.settings.tables import ClusterSettings
+from churn.steps import Step
+from churn_flows.jobs import as_task
 
 CONNECT_SECONDS = 30
 PARTS_FOR_EACH_THREAD = 2
@@ -23,22 +28,25 @@ def _work_on_part(work_file: Path, part: Path) -> tuple[Path, Path]:
             f"A Dask worker can't see {work_file.parent}.",
             "Mount the project folder at the same path on every worker, for the same user.",
         )
-    return spreading.work_on_part(work_file, part)
+    return executors.work_on_part(work_file, part)
 
 
-check_and_score_part = step("Check and score a part", _work_on_part)
-
-
-def use_cluster_if_named(run: Run) -> None:
-    if run.project.settings.cluster.scheduler:
-        # Parts are submitted as the flow's own tasks. From inside a task, Prefect would send that
-        # task's parameters to the workers too: the open run, the model and the churn events.
-        run.spread = partial(_on_cluster, run, copy_context())
+def executor_for(project: Project, run: Run) -> Executor:
+    """Return what scores the batches: the Dask cluster if one is named, or else threads."""
+    if not project.settings.cluster.scheduler:
+        return in_threads
+    # Parts are submitted as the flow's own tasks. From inside a task, Prefect would send that
+    # task's parameters to the workers too: the open run, the model and the churn events.
+    return partial(_on_cluster, project.settings.cluster, run.folder, copy_context())
 
 
 def _on_cluster(
-    run: Run, flow: Context, work: spreading.Work, batches: Iterable[pa.Table]
-) -> spreading.Results:
+    settings: ClusterSettings,
+    folder: Path,
+    flow: Context,
+    work: executors.Work,
+    batches: Iterable[pa.Table],
+) -> executors.Results:
     try:
         from distributed import KilledWorker
         from prefect_dask import DaskTaskRunner
@@ -48,23 +56,21 @@ def _on_cluster(
             "Install this package with its dask extra, or remove scheduler under [cluster].",
         ) from None
 
-    settings = run.project.settings.cluster
+    part_task = as_task(Step("Check and score a part", _work_on_part, retry=False))
     options = {"timeout": CONNECT_SECONDS}
     with DaskTaskRunner(address=settings.scheduler, client_kwargs=options) as runner:
         threads = _count_threads(runner, str(settings.scheduler))
-        run.say(f"Using the Dask cluster's {threads} worker threads")
-        work_file = spreading.save(work, run.folder)
+        log_progress(f"Using the Dask cluster's {threads} worker threads")
+        work_file = executors.save(work, folder)
         # Each result is asked for: a task that is only waited on can fail without a word.
-        finished = spreading.in_order(
-            lambda part: flow.run(
-                runner.submit, check_and_score_part, {"work_file": work_file, "part": part}
-            ),
-            spreading.save_parts(batches, run.folder, settings.part_rows),
+        finished = executors.in_order(
+            lambda part: flow.run(runner.submit, part_task, {"work_file": work_file, "part": part}),
+            executors.save_parts(batches, folder, settings.part_rows),
             ahead=PARTS_FOR_EACH_THREAD * threads,
         )
         try:
             for part, results in finished:
-                yield from spreading.collect(part, results)
+                yield from executors.collect(part, results)
         except KilledWorker:
             raise ChurnError(
                 "Several Dask workers died on the same part.",

@@ -6,17 +6,16 @@ import sys
 from datetime import date, timedelta
 from pathlib import Path
 
-from churn.database import customers
+from churn.database import overview
 from churn.demo.company import ID
 from churn.demo.deliveries import EVENTS, EXTRACTS, deliver, demo_company, weekly
-from churn.errors import ChurnError
-from churn.extracts.sources import dated_path
+from churn.demo.folder import replacing_last_demo
+from churn.drafting.init import EventHints, InitOptions, Tables, start_project
+from churn.extracts.dated_paths import dated_path
 from churn.project import Project
-from churn.starting import EventHints, Request, Tables, start_project
-from churn_flows.cli.terminal import show, show_records, show_summary
 from churn_flows.prefect_server import choose_server
+from churn_flows.terminal import show, show_records, show_summary
 
-MARKER = ".demo"
 # Long enough ago that the first night's outcomes are known by today.
 FIRST_NIGHT = timedelta(weeks=6)
 TODAYS_EXTRACT = "inbox/customers.csv"
@@ -28,15 +27,19 @@ SETTINGS: Tables = {
 
 
 def run_demo(folder: Path) -> None:
+    with replacing_last_demo(folder):
+        _run_commands(folder)
+
+
+def _run_commands(folder: Path) -> None:
     today = date.today()
     first_night = today - FIRST_NIGHT
-    _make_room(folder)
     show("1. Simulating a telecom company: a year of weekly extracts, and who left when.")
     deliver(demo_company(today), folder, weekly(today - timedelta(364), today))
     shutil.copy(folder / dated_path(EXTRACTS, today), folder / TODAYS_EXTRACT)
 
     show("\n2. churn init")
-    request = Request(folder / EXTRACTS, ID, events=EventHints(folder / EVENTS))
+    request = InitOptions(folder / EXTRACTS, ID, events=EventHints(folder / EVENTS))
     for line in start_project(folder, request, SETTINGS):
         show(line)
     project = Project(folder)
@@ -54,23 +57,9 @@ def run_demo(folder: Path) -> None:
     show_summary(score_customers(str(project.folder)))
 
     show("\nThe riskiest customers. They are simulated, so no figure here is real accuracy.\n")
-    show_records(customers.riskiest(project.database))
+    show_records(overview.riskiest(project.database))
     show(f"\nTo get them yourself, open {folder / 'churn.db'} in any SQLite client and run:\n")
-    show(customers.RISKIEST + ";")
+    show(overview.RISKIEST + ";")
     command = "churn" if shutil.which("churn") else shlex.quote(sys.argv[0])
     show("\nTo see these runs in the Prefect UI, run this and open the address that it prints:\n")
     show(f"{command} serve --project {shlex.quote(str(folder))}")
-
-
-def _make_room(folder: Path) -> None:
-    if folder.exists() and any(folder.iterdir()) and not (folder / MARKER).exists():
-        raise ChurnError(
-            f"{folder} exists, and the demo didn't make it.",
-            "Move it away, or name an empty folder with --project.",
-        )
-    folder.mkdir(parents=True, exist_ok=True)
-    (folder / MARKER).touch()
-    # Prefect's own files stay: `churn serve` may be running on them.
-    for path in folder.iterdir():
-        if path.name not in (MARKER, ".prefect"):
-            shutil.rmtree(path) if path.is_dir() else path.unlink()

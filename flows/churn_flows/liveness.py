@@ -3,8 +3,7 @@
 Heartbeats would take minutes to tell, and would condemn healthy runs after a server restart.
 """
 
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 from uuid import UUID
 
@@ -13,25 +12,20 @@ from prefect.client.orchestration import SyncPrefectClient
 from prefect.exceptions import ObjectNotFound
 from prefect.states import Crashed
 
+from churn.scratch import scratch_lock
+
 KILLED = (
     "The run was killed, perhaps by a reboot or for lack of memory. Readers still see one whole "
     "run, and the next run clears up by itself."
 )
 
 
-@contextmanager
-def alive(project_folder: Path, flow_run_id: UUID | str) -> Iterator[None]:
-    path = _lock_file(project_folder, flow_run_id)
-    path.parent.mkdir(mode=0o700, exist_ok=True)
-    try:
-        with FileLock(path, mode=0o600):
-            yield
-    finally:
-        path.unlink(missing_ok=True)
+def alive(project_folder: Path, flow_run_id: str) -> AbstractContextManager[None]:
+    return scratch_lock(project_folder / "work", flow_run_id)
 
 
 def is_alive(project_folder: Path, flow_run_id: UUID) -> bool:
-    path = _lock_file(project_folder, flow_run_id)
+    path = project_folder / "work" / f"{flow_run_id}.lock"
     try:
         if path.exists():
             with FileLock(path, mode=0o600, blocking=False):
@@ -47,7 +41,3 @@ def mark_crashed(client: SyncPrefectClient, flow_run_id: UUID) -> None:
         state = client.read_flow_run(flow_run_id).state
         if state and not state.is_final():
             client.set_flow_run_state(flow_run_id, Crashed(message=KILLED), force=True)
-
-
-def _lock_file(project_folder: Path, flow_run_id: UUID | str) -> Path:
-    return project_folder / "work" / f"{flow_run_id}.lock"

@@ -6,10 +6,10 @@ import socket
 from urllib.parse import urlsplit
 
 from churn.errors import ChurnError
-from churn.progress import say
+from churn.progress import log_progress
 from churn.project import Project
 from churn_flows.serving.children import Child
-from churn_flows.serving.home import LOOPBACK, NO_TELEMETRY, Home
+from churn_flows.serving.home import LOOPBACK, NO_TELEMETRY, PrefectHome
 
 
 def choose_server(project: Project) -> None:
@@ -18,12 +18,12 @@ def choose_server(project: Project) -> None:
     os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
     if os.environ.get("PREFECT_API_URL"):
         return
-    home = Home(project.folder)
+    home = PrefectHome(project.folder)
     home.create()
     if address := home.served_at():
         home.point_prefect_at(address)
         return
-    say("Starting a temporary Prefect server. While churn serve runs, commands skip this.")
+    log_progress("Starting a temporary Prefect server. While churn serve runs, commands skip this.")
     with socket.create_server((LOOPBACK, 0)) as listener:
         home.point_prefect_at(f"http://{LOOPBACK}:{listener.getsockname()[1]}")
         server = Child("server", home, "temporary", listener=listener)

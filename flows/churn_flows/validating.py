@@ -1,42 +1,58 @@
-"""The flow that runs the checks and changes nothing."""
+"""The flow that runs the checks of training and scoring, and changes nothing."""
 
+from collections.abc import Sequence
 from typing import Annotated
 
 from pydantic import Field
 
-from churn.jobs import arrivals
-from churn.jobs.run import Summary
-from churn.nightly.dry_run import check_for_scoring
+from churn.ingestion.arrivals import Purpose, purposes_of, receive_extract, receive_labelled_table
+from churn.ingestion.project_history import read_history
+from churn.model.champion import has_champion, load_champion
 from churn.project import Project
-from churn.validation.checks import Waiver
-from churn.weekly.labelled import rehearse_training
+from churn.runs.summary import Outcome, Summary
+from churn.scoring.gate import check_scores, check_without_model, previous_nights
+from churn.scoring.scored_extract import score_night
+from churn.steps import step
+from churn.training.training_data import TrainingData, build_training_set
+from churn.validation.checks import Check, Waiver
+from churn_flows.jobs import FlowJob, churn_flow
 from churn_flows.parameters import AsOf, File, ProjectFolder
-from churn_flows.steps import job, step, tracked_run
-
-choose_purposes = step("Choose the suites", arrivals.purposes_of)
-validate_for_training = step("Validate for training", rehearse_training, retry=True)
-validate_for_scoring = step("Validate for scoring", check_for_scoring, retry=True)
 
 
-@job("validation", "validate")
+@churn_flow("validation", "validate")
 def validate_extracts(
     project: ProjectFolder,
     file: File = None,
     as_of: AsOf = None,
     purpose: Annotated[
-        arrivals.Purpose | None, Field(description="Run only the checks of this job.")
+        Purpose | None, Field(description="Run only the checks of this job.")
     ] = None,
 ) -> Summary:
     """Run the checks that training and scoring would run."""
-    with tracked_run(Project(project), "validate") as run:
-        purposes = [purpose] if purpose else choose_purposes(run.project, file)
+    opened, waiver, found = Project(project), Waiver(), Summary()
+    with FlowJob(opened, "validate") as job:
+        purposes = [purpose] if purpose else purposes_of(opened, file)
         if "training" in purposes:
-            validate_for_training(run, arrivals.training_extract(run.project, file, as_of))
+            data = TrainingData(None, receive_labelled_table(opened, file, as_of))
+            found += build_training_set(opened, data, None, waiver).summary
         if "scoring" in purposes:
-            validate_for_scoring(run, arrivals.scoring_extract(run.project, file, as_of), Waiver())
-        warnings = sum(check.outcome == "warning" for check in run.summary.checks)
-        run.summary.outcome = (
-            f"Valid for {' and '.join(purposes)}: {len(run.summary.checks)} checks, "
-            f"none failed, {warnings} with a warning."
-        )
-    return run.summary
+            extract = receive_extract(opened, file, as_of)
+            if has_champion(opened):
+                champion, history = load_champion(opened), read_history(opened)
+                scored = score_night(
+                    opened, job.scratch_folder(), extract, champion, history, waiver
+                )
+                found += check_scores(scored, previous_nights(opened, scored), waiver).summary
+            else:
+                found += check_without_model(opened, extract)
+        _count_checks(purposes, found.checks)
+    return job.summary
+
+
+@step("Count the checks")
+def _count_checks(purposes: Sequence[Purpose], checks: Sequence[Check]) -> Outcome:
+    warned = sum(check.outcome == "warning" for check in checks)
+    return Outcome(
+        f"Valid for {' and '.join(purposes)}: {len(checks)} checks, none failed, "
+        f"{warned} with a warning."
+    )

@@ -2,9 +2,13 @@
 
 import csv
 import io
+from pathlib import Path
 
-from churn.extracts.contract import FAULT, SOURCE_ROW, Column, Contract, Format
 from churn.extracts.reader import read_table
+from churn.extracts.sql_source import SqlSource
+from churn.ingestion.arrivals import open_source
+from churn.settings.contract import FAULT, SOURCE_ROW, Column, Contract, Format
+from churn.settings.tables import SqlSettings
 
 HEADER = ["id", "country", "plan", "fee", "joined", "left"]
 ROWS = [
@@ -42,7 +46,13 @@ def save(folder, content, name="customers.csv"):
 def read(source, contract=CONTRACT, *, need_id=True, need_label=False, extra=(), **format):
     if format:
         contract = contract.model_copy(update={"format": Format(**format)})
-    return read_table(source, contract, need_id=need_id, need_label=need_label, extra=extra)
+    return read_table(
+        open_source(Path(), source), contract, need_id=need_id, need_label=need_label, extra=extra
+    )
+
+
+def sql_source_of(**settings):
+    return SqlSource(SqlSettings(**settings))
 
 
 def values(table):

@@ -5,7 +5,8 @@ from datetime import date, datetime, timedelta
 import pytest
 
 from churn.errors import ChurnError
-from churn.extracts.sources import available_dates, date_in_path, dated_path, wait_for_file
+from churn.extracts.dated_paths import available_dates, date_in_path, dated_path
+from churn.extracts.file_source import FileSource
 
 
 def after(seconds):
@@ -50,7 +51,7 @@ def test_a_late_file_is_awaited_until_it_is_whole(tmp_path, name):
 
     writer = threading.Thread(target=deliver)
     writer.start()
-    wait_for_file(tmp_path / name.split("/")[0], after(30), settle_seconds=1)
+    FileSource(tmp_path / name.split("/")[0]).wait(after(30), settle_seconds=1)
     assert (tmp_path / name).read_text() == "x" * 10
     writer.join()
 
@@ -58,9 +59,9 @@ def test_a_late_file_is_awaited_until_it_is_whole(tmp_path, name):
 def test_the_deadline_ends_the_wait_but_spares_a_file_that_is_there(tmp_path):
     path = tmp_path / "a.csv"
     with pytest.raises(ChurnError, match="had not arrived"):
-        wait_for_file(path, after(0.05), settle_seconds=0.05)
+        FileSource(path).wait(after(0.05), settle_seconds=0.05)
     path.touch()
     with pytest.raises(ChurnError, match="still empty or being written"):
-        wait_for_file(path, after(0.05), settle_seconds=0.05)
+        FileSource(path).wait(after(0.05), settle_seconds=0.05)
     path.write_text("x")
-    wait_for_file(path, after(-60), settle_seconds=0.05)
+    FileSource(path).wait(after(-60), settle_seconds=0.05)

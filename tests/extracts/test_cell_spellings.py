@@ -7,7 +7,7 @@ from pydantic import ValidationError
 
 from churn.errors import ChurnError
 from churn.extracts import lines
-from churn.extracts.contract import Column, Format
+from churn.settings.contract import Column, Format
 from extracts.extract_files import read_cells
 
 NUMBER, DATE, CATEGORY = (Column(type=kind) for kind in ("number", "date", "category"))

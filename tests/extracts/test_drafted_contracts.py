@@ -6,10 +6,12 @@ import numpy as np
 import pyarrow.compute as pc
 import pytest
 
+from churn.drafting import survey
+from churn.drafting.contract import draft_contract
 from churn.errors import ChurnError
-from churn.extracts import lines, survey
-from churn.extracts.contract import CHURNED, FAULT, Column, Contract, Format
-from churn.extracts.draft import draft_contract
+from churn.extracts import lines
+from churn.extracts.file_source import FileSource
+from churn.settings.contract import CHURNED, FAULT, Column, Contract, Format
 from extracts.extract_files import as_csv, faults, read, save
 
 ROWS = 400
@@ -23,7 +25,7 @@ def draft(folder, columns, delimiter=",", **options):
     rows = len(next(iter(columns.values())))
     table = {"id": range(rows), "left": np.resize(LEFT, rows).astype(int)} | columns
     text = as_csv([list(table), *zip(*table.values(), strict=True)], delimiter=delimiter)
-    return draft_contract(save(folder, text), **{"id": "id", "label": "left"} | options)
+    return draft_contract(FileSource(save(folder, text)), **{"id": "id", "label": "left"} | options)
 
 
 def left_out(found):
@@ -163,7 +165,9 @@ def test_a_draft_that_cannot_work_is_refused(tmp_path, columns, options, message
 
 def test_rows_wider_than_the_header_are_named_as_the_cause(tmp_path):
     with pytest.raises(ChurnError, match="Line 2: too many fields"):
-        draft_contract(save(tmp_path, "id,fee,left\n" + "1,2,5,0\n" * 9), id="id", label="left")
+        draft_contract(
+            FileSource(save(tmp_path, "id,fee,left\n" + "1,2,5,0\n" * 9)), id="id", label="left"
+        )
 
 
 def test_the_sample_spans_a_file_that_is_sorted_by_label(tmp_path, monkeypatch):
@@ -183,7 +187,9 @@ def test_a_draft_needs_neither_a_label_nor_an_id(tmp_path):
 
 def test_no_honest_feature_of_the_accuracy_suite_is_left_out(public_data):
     for name, data in tomllib.loads((public_data / "datasets.toml").read_text()).items():
-        found = draft_contract(public_data / data["file"], id=data.get("id"), label=data["label"])
+        found = draft_contract(
+            FileSource(public_data / data["file"]), id=data.get("id"), label=data["label"]
+        )
         barred = (
             [] if name == "iranian" else data.get("ignore", [])
         )  # no rule can tell its two apart
@@ -195,7 +201,9 @@ def test_no_honest_feature_of_the_accuracy_suite_is_left_out(public_data):
 
 def test_the_untidy_public_files_give_their_right_results(public_data):
     def untidy(name, id, label, **options):
-        return draft_contract(public_data / "untidy" / name, id=id, label=label, **options)
+        return draft_contract(
+            FileSource(public_data / "untidy" / name), id=id, label=label, **options
+        )
 
     found = untidy("decimal_comma.csv", "Phone", "Churn")
     assert (found.rows, found.churned, found.sample["Day_Mins"][0].as_py()) == (3099, 447, 265.1)

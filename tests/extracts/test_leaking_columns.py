@@ -2,7 +2,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from churn.extracts.leaks import find_leaks
+from churn.validation.leaks import find_leaks
 
 
 def company(rows, rate, seed=0):

@@ -2,10 +2,9 @@ import psycopg
 import pytest
 
 from churn.errors import ChurnError
-from churn.extracts import sql
-from churn.extracts.contract import SOURCE_ROW, Column, Contract
-from churn.extracts.sources import SqlSource
-from extracts.extract_files import faults, read, save
+from churn.extracts import sql_source
+from churn.settings.contract import SOURCE_ROW, Column, Contract
+from extracts.extract_files import faults, read, save, sql_source_of
 
 CSV = """id,paper,fee %,usage,seen
 00000000-0000-0000-0000-000000000001,TRUE,29.85,0.1,2024-03-05
@@ -44,8 +43,8 @@ def url(postgres):
     ],
 )
 def test_postgresql_reads_like_the_csv_over_several_batches(tmp_path, monkeypatch, url, what):
-    monkeypatch.setattr(sql, "batch_rows", lambda columns: 2)
-    table = read(SqlSource(url=url, **what), CONTRACT)
+    monkeypatch.setattr(sql_source, "batch_rows", lambda columns: 2)
+    table = read(sql_source_of(url=url, **what), CONTRACT)
     expected = read(save(tmp_path, CSV), CONTRACT)
     assert faults(table) == {}
     assert table.drop_columns(SOURCE_ROW) == expected.drop_columns(SOURCE_ROW)
@@ -53,7 +52,7 @@ def test_postgresql_reads_like_the_csv_over_several_batches(tmp_path, monkeypatc
 
 
 def test_a_failing_query_gives_its_code_and_no_customers_value(url):
-    source = SqlSource(url=url, query='SELECT "fee %"::text::int AS id FROM crm."Customers"')
+    source = sql_source_of(url=url, query='SELECT "fee %"::text::int AS id FROM crm."Customers"')
     with pytest.raises(ChurnError, match="InvalidTextRepresentation") as refusal:
         read(source, Contract(id="id", columns={}))
     assert "29.85" not in str(refusal.value)

@@ -7,8 +7,9 @@ import pytest
 
 from churn.errors import ChurnError
 from churn.extracts import limits, lines
-from churn.extracts.contract import Column, Contract
+from churn.extracts.file_source import FileSource
 from churn.extracts.reader import read_batches
+from churn.settings.contract import Column, Contract
 from extracts.extract_files import CONTRACT, HEADER, ROWS, as_csv, read, save, values
 
 CLEAN = as_csv()
@@ -88,7 +89,7 @@ def test_an_odd_column_name_stays_text_in_the_message(tmp_path):
 def test_a_file_that_changes_while_it_is_read_is_refused(tmp_path, monkeypatch):
     monkeypatch.setattr(lines, "BLOCK_BYTES", 40)
     path = save(tmp_path, CLEAN)
-    batches = read_batches(path, CONTRACT, need_id=True, need_label=False)
+    batches = read_batches(FileSource(path), CONTRACT, need_id=True, need_label=False)
     next(batches)
     with path.open("a") as file:
         file.write("9,DE,Basic,1,,No\n")

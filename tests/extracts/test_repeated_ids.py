@@ -15,7 +15,7 @@ ROW = st.tuples(st.none() | st.text("0aé字", min_size=1, max_size=7), st.integ
 @settings(derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
 @given(rows=st.lists(ROW, max_size=40))
 def test_ids_are_sorted_and_their_repeats_found_across_groups(monkeypatch, shared, rows):
-    monkeypatch.setattr(ordering, "IDS_AT_ONCE", 3)
+    monkeypatch.setattr(ordering, "ID_BATCH_SIZE", 3)
     ids = [id and shared + id for id, _ in rows]
     places = defaultdict(list)
     for place, id in enumerate(ids):

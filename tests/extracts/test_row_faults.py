@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from churn.extracts import lines
-from churn.extracts.contract import CHURNED, SOURCE_ROW, TOTALS_ROW, Column, Contract
+from churn.settings.contract import CHURNED, SOURCE_ROW, TOTALS_ROW, Column, Contract
 from extracts.extract_files import as_csv, faults, read, save
 
 CONTRACT = Contract(

@@ -9,9 +9,10 @@ import pytest
 
 from churn.errors import ChurnError
 from churn.extracts import lines
-from churn.extracts.contract import CHURNED, FAULT, SOURCE_ROW, Column, Contract
-from churn.extracts.features import select_features
+from churn.extracts.file_source import FileSource
 from churn.extracts.reader import read_batches
+from churn.features.feature_set import FeatureSet
+from churn.settings.contract import CHURNED, FAULT, SOURCE_ROW, Column, Contract
 from extracts.extract_files import CONTRACT, HEADER, ROWS, as_csv, read, save, values
 
 CLEAN = as_csv()
@@ -63,7 +64,7 @@ def test_a_clean_file_gives_the_contracts_types(tmp_path):
         FAULT: [None] * 4,
     }
     assert table["plan"].type == table[FAULT].type == pa.dictionary(pa.int32(), pa.string())
-    days = select_features(table, CONTRACT, date(2024, 1, 4))["joined"]
+    days = FeatureSet(CONTRACT).as_of(date(2024, 1, 4)).build(table)["joined"]
     assert days.to_pylist()[:3] == [2, 10, None]
 
 
@@ -103,7 +104,9 @@ def test_batches_share_one_schema_and_shrink_for_a_wide_file(tmp_path):
     names = [f"c{i}" for i in range(1000)]
     contract = Contract(columns={"c0": Column(type="number"), "c1": Column(type="category")})
     text = ",".join(names) + "\n" + ("1," * 999 + "1\n") * 100 + "x\n" * 10_000
-    batches = list(read_batches(save(tmp_path, text), contract, need_id=False, need_label=False))
+    batches = list(
+        read_batches(FileSource(save(tmp_path, text)), contract, need_id=False, need_label=False)
+    )
     assert sum(map(len, batches)) == 10_100
     assert max(map(len, batches)) <= 4000
     assert all(batch.schema == batches[0].schema for batch in batches)

@@ -4,6 +4,7 @@ import traceback
 from contextlib import closing
 from datetime import date, datetime
 from decimal import Decimal
+from pathlib import Path
 from zoneinfo import ZoneInfo
 
 import openpyxl
@@ -12,11 +13,11 @@ import pyarrow.parquet as pq
 import pytest
 from pydantic import ValidationError
 
-from churn.errors import ChurnError, PassingError
-from churn.extracts.contract import SOURCE_ROW, Column, Contract
-from churn.extracts.draft import draft_contract
-from churn.extracts.sources import SqlSource, describe
-from extracts.extract_files import as_csv, faults, read, save
+from churn.drafting.contract import draft_contract
+from churn.errors import ChurnError, TransientError
+from churn.ingestion.arrivals import open_source
+from churn.settings.contract import SOURCE_ROW, Column, Contract
+from extracts.extract_files import as_csv, faults, read, save, sql_source_of
 
 HEADER = ["id", "tier", "paper", "fee", "seen", "left"]
 ROWS = [
@@ -160,10 +161,10 @@ def test_a_broken_json_line_is_one_fault_and_a_long_id_stays_exact(tmp_path, odd
 
 
 def test_a_sql_table_or_query_reads_like_the_csv(tmp_path, sqlite_url, monkeypatch):
-    assert_same_as_csv(SqlSource(url=sqlite_url, table="my customers"), tmp_path)
+    assert_same_as_csv(sql_source_of(url=sqlite_url, table="my customers"), tmp_path)
     monkeypatch.setenv("CRM_URL", sqlite_url)
     query = """SELECT * FROM "my customers" WHERE id NOT LIKE '% :x%';"""
-    assert_same_as_csv(SqlSource(url_env="CRM_URL", query=query), tmp_path)
+    assert_same_as_csv(sql_source_of(url_env="CRM_URL", query=query), tmp_path)
 
 
 def test_every_source_drafts_the_same_contract(tmp_path, sqlite_url):
@@ -173,9 +174,11 @@ def test_every_source_drafts_the_same_contract(tmp_path, sqlite_url):
         tmp_path / "a.parquet",
         save_json(tmp_path, TYPED.to_pylist()),
         save_workbook(tmp_path / "a.xlsx", data=[HEADER, *ROWS]),
-        SqlSource(url=sqlite_url, table="my customers"),
+        sql_source_of(url=sqlite_url, table="my customers"),
     ]
-    first, *others = (draft_contract(s, id="id", label="left").contract for s in sources)
+    first, *others = (
+        draft_contract(open_source(Path(), s), id="id", label="left").contract for s in sources
+    )
     assert others == [first] * 4
 
 
@@ -190,19 +193,19 @@ def test_every_source_drafts_the_same_contract(tmp_path, sqlite_url):
 )
 def test_a_bad_sql_source_is_refused_and_changes_nothing(tmp_path, sqlite_url, what, message):
     with pytest.raises(ChurnError, match=message):
-        read(SqlSource(url=sqlite_url, **what), CONTRACT)
-    assert_same_as_csv(SqlSource(url=sqlite_url, table="my customers"), tmp_path)
+        read(sql_source_of(url=sqlite_url, **what), CONTRACT)
+    assert_same_as_csv(sql_source_of(url=sqlite_url, table="my customers"), tmp_path)
 
 
 def test_a_source_never_shows_its_password(tmp_path):
     secret = "hunter2"
     url = f"postgresql://me:{secret}@/crm?host={tmp_path}"  # a socket folder with no server
-    source = SqlSource(url=url, table="t")
-    with pytest.raises(PassingError) as unreachable:
+    source = sql_source_of(url=url, table="t")
+    with pytest.raises(TransientError) as unreachable:
         read(source, CONTRACT)
     with pytest.raises(ChurnError) as garbled:
-        read(SqlSource(url=f"me:{secret}", table="t"), CONTRACT)
+        read(sql_source_of(url=f"me:{secret}", table="t"), CONTRACT)
     with pytest.raises(ValidationError) as invalid:
-        SqlSource(url=url)
+        sql_source_of(url=url)
     shown = [traceback.format_exception(e.value) for e in (unreachable, garbled, invalid)]
-    assert secret not in f"{shown} {source!r} {source} {describe(source)}"
+    assert secret not in f"{shown} {source!r} {source} {source.name}"

@@ -5,7 +5,7 @@ import pytest
 
 from churn.demo.company import ID, Company
 from churn.demo.deliveries import EVENTS, EXTRACTS, deliver, weekly
-from churn.extracts.sources import dated_path
+from churn.extracts.dated_paths import dated_path
 from workspace import Workspace, days_ago
 
 FIRST_NIGHT = days_ago(42)

@@ -6,9 +6,9 @@ import pytest
 from sklearn.metrics import log_loss
 
 from churn.errors import ChurnError
-from churn.model.evaluation import cross_validate, evaluate_version
 from churn.model.examples import Examples, split_by_customer
 from churn.model.membership import Sketch
+from churn.training.evaluation import cross_validate, evaluate_version
 from judging_cases import CONTRACT, QUICK, customer_rows, examples_of, first_training, train
 
 

@@ -6,8 +6,9 @@ import pyarrow as pa
 import pytest
 
 from churn.errors import ChurnError
-from churn.extracts.contract import CHURNED
-from churn.model.examples import fingerprint, hash_customers, labelled_examples, split_by_customer
+from churn.features.feature_set import FeatureSet
+from churn.model.examples import hash_customers, labelled_examples, split_by_customer, split_digest
+from churn.settings.contract import CHURNED
 from judging_cases import CONTRACT, customer_rows, examples_of, with_column
 
 NO_ID = CONTRACT.model_copy(update={"id": None})
@@ -18,7 +19,7 @@ def with_values(rows, name, values):
 
 
 def fingerprint_of(rows, contract=CONTRACT):
-    return fingerprint(split_by_customer(examples_of(rows, contract)))
+    return split_digest(split_by_customer(examples_of(rows, contract)))
 
 
 def test_a_held_out_customer_stays_held_out_as_the_data_changes():
@@ -46,7 +47,9 @@ def test_identical_rows_stay_on_one_side_without_an_id():
 def test_rows_without_an_id_keep_their_fold_as_the_as_of_date_moves():
     contract = with_column(NO_ID, "joined", type="date")
     rows = customer_rows(100).append_column("joined", pa.array([date(2020, 1, 1)] * 100))
-    first, second = (labelled_examples(rows, contract, date(2026, 1, day)) for day in (1, 8))
+    first, second = (
+        labelled_examples(rows, FeatureSet(contract), date(2026, 1, day)) for day in (1, 8)
+    )
     assert (first.customers == second.customers).all()
 
 
@@ -80,4 +83,4 @@ def test_one_changed_cell_changes_the_fingerprint(name, value):
 
 def test_another_split_of_the_same_rows_has_another_fingerprint():
     split = split_by_customer(examples_of(customer_rows(300)))
-    assert fingerprint(replace(split, twin=split.judged, judged=split.twin)) != fingerprint(split)
+    assert split_digest(replace(split, twin=split.judged, judged=split.twin)) != split_digest(split)

@@ -8,8 +8,8 @@ import pyarrow as pa
 import pytest
 
 from churn.model import fitted as fitted_module
-from churn.model.backend import keras
 from churn.model.fitted import KERAS_FILE, Model
+from churn.model.framework import keras
 from made_customers import customer, fitted, subscribers
 
 FEATURES = subscribers(3000, seed=1)[0].features
@@ -48,7 +48,7 @@ def test_the_served_export_equals_the_saved_keras_network(model, tmp_path):
 
 def test_a_score_does_not_depend_on_batches_row_order_column_order_or_threads(model, monkeypatch):
     whole = model.predict(FEATURES)
-    monkeypatch.setattr(fitted_module, "CELLS_ENCODED_AT_ONCE", 2000)
+    monkeypatch.setattr(fitted_module, "ENCODING_BATCH_CELLS", 2000)
     order = np.random.default_rng(0).permutation(len(FEATURES))
     turned = FEATURES.select(FEATURES.column_names[::-1])
     batches = [turned.take(rows) for rows in np.split(order, [0, 1, 2, 9, 1500])]

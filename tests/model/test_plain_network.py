@@ -6,12 +6,12 @@ from scipy.special import logit
 from sklearn.metrics import roc_auc_score
 
 from churn.errors import ChurnError
-from churn.model.backend import keras
 from churn.model.encoder import Encoder
 from churn.model.fitted import KERAS_FILE
+from churn.model.fitting import fit
+from churn.model.framework import keras
 from churn.model.plain_inputs import PlainInputs
-from churn.model.settings import ModelSettings
-from churn.model.training import fit
+from churn.settings.model import ModelSettings
 from made_customers import category, number, subscribers
 
 EXAMPLES, _ = subscribers(1000)

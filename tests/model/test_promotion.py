@@ -6,10 +6,20 @@ import pyarrow as pa
 import pytest
 from sklearn import metrics as reference
 
+from churn.features.feature_set import FeatureSet
 from churn.model.examples import Examples, Split, split_by_customer
 from churn.model.metrics import best_f1_threshold, confusion, measure
-from churn.model.promotion import decide, paired_bootstrap, why_incomparable
-from judging_cases import CONTRACT, customer_rows, examples_of, first_training, with_column
+from churn.training.comparability import why_incomparable
+from churn.training.promotion import decide, paired_bootstrap
+from churn.training.training_set import TrainingSet
+from judging_cases import (
+    CONTRACT,
+    as_champion,
+    customer_rows,
+    examples_of,
+    first_training,
+    with_column,
+)
 
 
 class Trial:
@@ -107,16 +117,26 @@ def test_the_interval_has_the_width_that_theory_gives_for_customers_not_rows(cus
 )
 def test_a_champion_under_another_contract_is_not_compared(contract, words):
     split = split_by_customer(examples_of(customer_rows()))
-    assert words in why_incomparable(first_training()[1], split, contract, {})
+    assert words in why_incomparable(
+        as_champion(first_training()[1]), TrainingSet(split, FeatureSet(contract)), {}
+    )
 
 
 def test_a_champion_is_compared_only_on_outcomes_that_it_has_not_seen():
     champion, split = first_training()[1], split_by_customer(examples_of(customer_rows()))
-    assert why_incomparable(champion, split, CONTRACT, {}) is None
+    assert (
+        why_incomparable(as_champion(champion), TrainingSet(split, FeatureSet(CONTRACT)), {})
+        is None
+    )
     across_time = Split(split.served, split.served, split.served)
-    assert why_incomparable(champion, across_time, CONTRACT, {}) is None
+    assert (
+        why_incomparable(as_champion(champion), TrainingSet(across_time, FeatureSet(CONTRACT)), {})
+        is None
+    )
     reshuffled = replace(split, twin=split.judged, judged=split.twin)
-    assert "fitted on the customers" in why_incomparable(champion, reshuffled, CONTRACT, {})
+    assert "fitted on the customers" in why_incomparable(
+        as_champion(champion), TrainingSet(reshuffled, FeatureSet(CONTRACT)), {}
+    )
 
 
 def test_the_figures_agree_with_scikit_learn():

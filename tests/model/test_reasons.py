@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from scipy.special import logit
 
-from churn.model.settings import ModelSettings
-from churn.model.training import fit
+from churn.model.fitting import fit
+from churn.settings.model import ModelSettings
 from made_customers import customer, fitted, subscribers
 
 FEATURES = subscribers(1000, seed=1)[0].features

@@ -5,10 +5,10 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 from churn.errors import ChurnError
-from churn.model import training
+from churn.model import fitting
 from churn.model.examples import Examples
-from churn.model.settings import ModelSettings
-from churn.model.training import fit, split_places, within_limit
+from churn.model.fitting import fit, split_places, within_limit
+from churn.settings.model import ModelSettings
 from made_customers import category, drawn, fitted, number, subscribers
 
 
@@ -94,7 +94,7 @@ def test_past_the_limit_on_cells_whole_customers_are_sampled(monkeypatch):
     examples, _ = subscribers(3000)
     examples = replace(examples, customers=np.repeat(examples.customers[:1000], 3))
     assert len(within_limit(examples)) == 3000
-    monkeypatch.setattr(training, "MOST_CELLS", 5000)
+    monkeypatch.setattr(fitting, "MAX_CELLS", 5000)
     sample = within_limit(examples)
     assert len(sample) == pytest.approx(1000, rel=0.15)
     assert set(np.unique(sample.customers, return_counts=True)[1]) == {3}

@@ -7,8 +7,10 @@ import numpy as np
 import pytest
 
 from churn.errors import ChurnError
+from churn.features.feature_set import FeatureSet
+from churn.files import sha256_of
 from churn.model.examples import split_by_customer
-from churn.model.versions import _checksum, load_version, read_manifest, save_version
+from churn.model.versions import FORMAT, load_version, read_manifest, save_version
 from judging_cases import CONTRACT, QUICK, customer_rows, examples_of, first_training
 
 
@@ -29,7 +31,7 @@ def save_again(original, models, name, attachments=None):
         served=original.model,
         twin=original.load_twin(),
         split=split_by_customer(examples_of(customer_rows())),
-        contract=CONTRACT,
+        features=FeatureSet(CONTRACT),
         settings=QUICK,
         metrics={},
         attachments=attachments or {},
@@ -46,12 +48,13 @@ def test_a_copied_version_gives_the_same_scores_and_keeps_its_record(original, m
     copy = load_version(models, "v1", original.checksum)
     features = examples_of(customer_rows(200)).features
     assert (copy.model.predict(features) == original.model.predict(features)).all()
-    assert copy.contract == CONTRACT
-    assert copy.attachment("profile.json") == "née\r\n"
+    assert copy.features == FeatureSet(CONTRACT)
+    save_again(original, models, "v2", {"profile.json": "née\r\n"})
+    assert load_version(models, "v2").attachment("profile.json") == "née\r\n"
     manifest = read_manifest(models, "v1")
     assert type(QUICK).model_validate(manifest.settings) == QUICK
     assert manifest.libraries["numpy"] == np.__version__
-    assert manifest.metrics["reason"] == first_training()[0].reason
+    assert manifest.metrics["reason"] == first_training()[0].decision.reason
 
 
 def test_every_damaged_or_missing_file_is_refused_by_name(original, models):
@@ -79,14 +82,16 @@ def test_a_broken_manifest_is_refused_even_without_a_checksum(models, content):
 def test_a_model_that_gives_other_answers_than_when_it_was_saved_is_refused(models):
     samples = models / "v1/samples.json"
     edit_json(samples, lambda stored: stored.update(served=stored["twin"]))
-    checksums = {"samples.json": _checksum(samples)}
+    checksums = {"samples.json": sha256_of(samples)}
     edit_json(models / "v1/manifest.json", lambda stored: stored["files"].update(checksums))
     with pytest.raises(ChurnError, match="no longer reproduces its sample predictions"):
         load_version(models, "v1")
 
 
 def test_a_version_from_a_newer_release_is_refused(models):
-    edit_json(models / "v1/manifest.json", lambda stored: stored.update(format=2, novelty=1))
+    edit_json(
+        models / "v1/manifest.json", lambda stored: stored.update(format=FORMAT + 1, novelty=1)
+    )
     with pytest.raises(ChurnError, match="newer release"):
         load_version(models, "v1")
 
@@ -123,7 +128,7 @@ def test_a_version_is_private_and_holds_no_customer(original):
 def test_loading_imports_nothing_that_only_training_needs(models):
     script = (
         "import sys, pathlib; from churn.model.versions import load_version;"
-        "import churn.reports.run; load_version(pathlib.Path(sys.argv[1]), 'v1');"
+        "import churn.reports.page; load_version(pathlib.Path(sys.argv[1]), 'v1');"
         "print(*{'tensorflow', 'sklearn', 'matplotlib'} & sys.modules.keys())"
     )
     assert subprocess.check_output([sys.executable, "-c", script, models]).strip() == b""

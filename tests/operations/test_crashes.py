@@ -10,8 +10,8 @@ from pathlib import Path
 import psycopg
 import pytest
 
-from churn.database.scores.postgres import PostgresTables
-from churn.nightly import publication
+from churn.database.postgres import PostgresBackend
+from churn.scoring import publication
 from operations.running import KILL, customers, live_date, publish, run_command, with_fault
 from servers import free_port
 from workspace import days_ago
@@ -28,7 +28,7 @@ def on_postgres(trained, postgres):
 
 def during_the_load(monkeypatch, event, afterwards=lambda: None):
     """Have something happen once, between the copy and the indexes."""
-    build_index, pending = PostgresTables._build_index, [event]
+    build_index, pending = PostgresBackend._build_index, [event]
 
     def interrupted(tables, statement):
         with ExitStack() as stack:
@@ -37,7 +37,7 @@ def during_the_load(monkeypatch, event, afterwards=lambda: None):
                 stack.callback(afterwards)
             build_index(tables, statement)
 
-    monkeypatch.setattr(PostgresTables, "_build_index", interrupted)
+    monkeypatch.setattr(PostgresBackend, "_build_index", interrupted)
 
 
 def test_readers_keep_a_whole_night_when_scoring_is_killed(trained_folder, postgres):
@@ -60,7 +60,7 @@ def test_a_killed_migration_is_done_again(trained, database_url):
 
 def test_a_killed_training_keeps_the_champion_and_leaves_no_debris(trained):
     trained.configure("model", network="plain", epochs=1)
-    killing = with_fault("churn.model.versions._flush", KILL)
+    killing = with_fault("churn.files._flush", KILL)
     assert run_command(trained, "train", launcher=killing).returncode == -9
     assert json.loads(trained.run("status", "--json").text)["champion"] == "v1"
 

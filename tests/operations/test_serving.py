@@ -14,7 +14,7 @@ import psutil
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from churn.database.locks import exclusive
+from churn.database.locks import database_lock
 from churn.demo.company import ID, LABEL
 from churn.project import Project
 from operations.running import KILL, Inbox, Served, have_ended, live_date, publish, with_fault
@@ -119,9 +119,11 @@ def test_failures_alert_and_leave_no_secret_or_customer_in_prefect(
     inbox.expect("password authentication failed")
 
     leak = f"raise ValueError('{MARKER}', os.environ['CHURN_DATABASE_URL'])"
-    surprise = served.command("score", launcher=with_fault("churn.jobs.scan._examine", leak))
+    surprise = served.command(
+        "score", launcher=with_fault("churn.ingestion.scan._scan_batch", leak)
+    )
     assert surprise.returncode == 1 and "Traceback" not in surprise.stdout
-    inbox.expect("Unexpected ValueError in churn.jobs.spreading, line")
+    inbox.expect("Unexpected ValueError in churn.ingestion.executors, line")
     [details] = project.folder.glob("errors/*")
     assert MARKER in details.read_text() and stat.S_IMODE(details.stat().st_mode) == 0o600
     assert not any("Traceback" in served.log_of(run) for run in served.runs("FAILED"))
@@ -167,7 +169,7 @@ def test_a_refused_challenger_alerts(served, inbox):
 def test_a_killed_run_turns_crashed_and_the_next_outlasts_a_database_restart(
     served, inbox, postgres
 ):
-    served.command("score", launcher=with_fault("churn.jobs.scan._examine", KILL))
+    served.command("score", launcher=with_fault("churn.ingestion.scan._scan_batch", KILL))
     wait_until(lambda: served.runs("CRASHED"), what="the run to turn Crashed")
     inbox.expect("crashed", "The run was killed")
 
@@ -193,7 +195,7 @@ def test_a_reboot_in_the_middle_of_a_run_leaves_no_orphans_and_skips_no_night(
     served, monkeypatch, ending
 ):
     monkeypatch.setenv("CHURN_DATABASE_URL", served.project.url)
-    with exclusive(Project(served.project.folder).database, "publishing", print):
+    with database_lock(Project(served.project.folder).database, "publishing"):
         run = served.bring_forward()
         wait_until(lambda: "Waiting for another run" in served.log_of(run), 300, "the run")
         children = served.children()

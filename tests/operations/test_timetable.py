@@ -4,7 +4,7 @@ from itertools import islice
 
 import pytest
 
-from churn.operations.timetable import last_time, plain_utc, times_after
+from churn.operations.schedule import last_time, plain_utc, times_after
 from churn.project import Project
 
 

@@ -6,12 +6,13 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from churn.demo.company import EVENT_DATE, ID
-from churn.extracts.contract import Column, Contract
+from churn.extracts.file_source import FileSource
 from churn.extracts.reader import read_batches
 from churn.outcomes.events import SCHEMA, Events
 from churn.outcomes.history import History
-from churn.outcomes.settings import OutcomeSettings
-from churn.outcomes.snapshots import SnapshotWriter
+from churn.settings.contract import Column, Contract
+from churn.settings.tables import OutcomeSettings
+from churn.snapshots.files import write_snapshot
 
 START = date(2025, 1, 1)
 SMALL = Contract(id="id", columns={"fee": Column(type="number")})
@@ -33,9 +34,10 @@ def settings(**changes):
 def snapshot(path, table, contract=SMALL, extra=()):
     source = path.with_name(f"source-{path.name}")
     pq.write_table(pa.table(table), source)
-    with SnapshotWriter(path) as writer:
-        for rows in read_batches(source, contract, need_id=True, need_label=False, extra=extra):
-            writer.write(rows)
+    batches = read_batches(
+        FileSource(source), contract, need_id=True, need_label=False, extra=extra
+    )
+    write_snapshot(path, batches, contract.id)
     source.unlink()
     return path
 

@@ -4,8 +4,9 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from churn.extracts.contract import Column
-from churn.outcomes.changes import Change, ChangeFeatures, earlier_date, with_change_columns
+from churn.features.changes import Change, ChangeFeatures, earlier_date
+from churn.features.feature_set import FeatureSet
+from churn.settings.contract import Column
 from outcomes.made_history import SMALL, day, snapshot
 
 FEE = Change(column="fee", days=30)
@@ -65,6 +66,6 @@ def test_batches_in_any_order_on_several_threads_get_the_same_changes(tmp_path):
 
 def test_a_change_is_captioned_after_its_column_and_no_extract_is_asked_for_it():
     contract = SMALL.model_copy(update={"columns": {"fee": Column(type="number", caption="Bill")}})
-    extended = with_change_columns(contract, [FEE])
+    extended = FeatureSet(contract, (FEE,))
     assert extended.captions[FEE.name] == "30-day change in Bill"
-    assert extended.features == contract.features
+    assert extended.contract.features == contract.features

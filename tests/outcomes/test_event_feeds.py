@@ -4,18 +4,19 @@ from datetime import datetime
 import numpy as np
 import pytest
 
+from churn.drafting.history import draft_outcomes
 from churn.errors import ChurnError
-from churn.extracts.contract import Format
-from churn.outcomes.draft import draft_outcomes
-from churn.outcomes.events import keep_events, read_events
-from churn.outcomes.history import History, open_history
-from churn.outcomes.maturity import judge_maturity
+from churn.extracts.file_source import FileSource
+from churn.outcomes.events import read_events, with_kept_events
+from churn.outcomes.history import EVENTS_FILE, History, _read_as, keep_history, open_history
+from churn.outcomes.maturity import find_maturity
+from churn.settings.contract import Format
 from outcomes.made_history import day, events, settings
 
 
 def mature(days, today, **changes):
     left_on = events(*(("a", int(n)) for n in days)).rows["left_on"]
-    maturity = judge_maturity(left_on, settings(**changes), day(today))
+    maturity = find_maturity(left_on, settings(**changes), day(today))
     return [n for n in range(today + 1) if maturity.is_mature(day(n))], " ".join(maturity.notes)
 
 
@@ -25,7 +26,13 @@ def daily(first, last):
 
 def written(tmp_path, text):
     (tmp_path / "events.csv").write_text(text)
-    return tmp_path / "events.csv"
+    return FileSource(tmp_path / "events.csv")
+
+
+def opened_and_kept(source, chosen, snapshots, today, folder):
+    history = open_history(source, chosen, snapshots, today, folder)
+    keep_history(history, folder)
+    return history
 
 
 def test_a_date_matures_after_its_horizon_and_the_lag():
@@ -90,9 +97,14 @@ def test_a_naturally_uneven_feed_is_no_stall(days):
 def test_events_lost_by_the_source_still_count_but_a_correction_is_followed(
     tmp_path, now_listed, counted
 ):
-    keep_events(events(*((str(n), n) for n in range(100))), tmp_path / "kept")
+    def read_and_keep(fresh):
+        kept = with_kept_events(fresh, tmp_path / EVENTS_FILE, _read_as(settings()))
+        keep_history(History({}, kept, settings(), day(100)), tmp_path)
+        return kept
+
+    read_and_keep(events(*((str(n), n) for n in range(100))))
     for _ in range(2):
-        kept = keep_events(events(*((str(n), n) for n in now_listed)), tmp_path / "kept")
+        kept = read_and_keep(events(*((str(n), n) for n in now_listed)))
         assert len(kept.departures) == counted
         assert bool(kept.notes) == (counted == 100)
 
@@ -100,7 +112,7 @@ def test_events_lost_by_the_source_still_count_but_a_correction_is_followed(
 def test_a_source_emptied_down_to_its_header_forgets_nobody(tmp_path):
     def opened(rows):
         source = written(tmp_path, f"customerID,ChurnDate\n{rows}")
-        return open_history(source, settings(), {}, day(9), tmp_path / "kept")
+        return opened_and_kept(source, settings(), {}, day(9), tmp_path / "kept")
 
     assert len(opened("").events.rows) == 0
     opened("a,2025-01-02\n")
@@ -112,7 +124,7 @@ def test_correcting_the_settings_forgets_events_that_were_misread(tmp_path):
     source = written(tmp_path, f"customerID,told,ChurnDate\n{rows}")
     for column in ("told", "ChurnDate"):
         chosen = settings().model_copy(update={"date": column})
-        history = open_history(source, chosen, {}, day(60), tmp_path / "kept")
+        history = opened_and_kept(source, chosen, {}, day(60), tmp_path / "kept")
     assert sorted(history.events.rows["left_on"].to_pylist()) == [day(n) for n in range(10, 60)]
 
 
@@ -158,10 +170,10 @@ def test_a_given_date_order_settles_unclear_dates(tmp_path):
 
 
 def test_a_real_table_of_subscriptions_is_read_as_events(public_data):
-    source = public_data / "untidy" / "subscriptions.csv"
+    source = FileSource(public_data / "untidy" / "subscriptions.csv")
     drafted = draft_outcomes(source, customer_id="customer_id", date="canceled_date")
     assert (drafted.start, drafted.format.date_order) == ("created_date", "month-first")
-    with source.open(encoding="utf-8-sig") as file:
+    with source.path.open(encoding="utf-8-sig") as file:
         rows = list(csv.DictReader(file))
     read = read_events(source, drafted)
     assert {(row["id"], row["left_on"]) for row in read.departures.to_pylist()} == {

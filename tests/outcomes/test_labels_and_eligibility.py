@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 
 from churn.errors import ChurnError
 from churn.outcomes import absences
-from churn.outcomes.history import History
-from churn.outcomes.labels import label_cohort, require_matching_ids
+from churn.outcomes.cohorts import label_cohort, require_matching_ids
+from churn.outcomes.history import ABSENCES_FILE, History, keep_history
 from outcomes.made_history import SMALL, day, events, listings, settings, snapshot
 
 LABELS_IN_SQL = """
@@ -66,7 +66,7 @@ def test_labels_equal_those_of_a_plain_sql_query(lists, left, horizon, lag, toda
     assert expected.fetchall() == [
         ((cohort.as_of - day(0)).days, id, churned)
         for cohort in cohorts
-        for id, churned in zip(cohort.ids.to_pylist(), cohort.examples.churned, strict=True)
+        for id, churned in zip(cohort.ids.to_pylist(), cohort.churned, strict=True)
     ]
 
 
@@ -76,11 +76,14 @@ def test_earlier_runs_never_change_who_is_eligible(lists, left, new_lists, new_l
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         snapshots = listings(folder, lists)
-        history(snapshots, events(*left), cache=folder / "cache").already_left(day(20))
+        keep_history(history(snapshots, events(*left), cache=folder / ABSENCES_FILE), folder)
         (folder / "new").mkdir()
         snapshots |= listings(folder / "new", new_lists)
         known = events(*left, *new_left)
-        cached, fresh = history(snapshots, known, cache=folder / "cache"), history(snapshots, known)
+        cached, fresh = (
+            history(snapshots, known, cache=folder / ABSENCES_FILE),
+            history(snapshots, known),
+        )
         for as_of in range(15):
             assert gone(cached, as_of, "abcde") == gone(fresh, as_of, "abcde")
 
@@ -93,7 +96,7 @@ def test_a_leaver_is_eligible_again_only_after_dropping_out_of_the_extract(tmp_p
 
 def test_absence_from_an_extract_is_never_churn(tmp_path):
     known = history(listings(tmp_path, {0: "abc", 10: "a"}), events(("b", 5)))
-    assert label_cohort(known, SMALL, day(0), 1000).examples.churned.tolist() == [0, 1, 0]
+    assert label_cohort(known, SMALL, day(0), 1000).churned.tolist() == [0, 1, 0]
 
 
 def test_a_running_subscription_shows_a_comeback_without_any_snapshot():
@@ -118,9 +121,9 @@ def test_large_snapshots_show_a_comeback_after_a_week_away(tmp_path, monkeypatch
 
 def test_a_comeback_is_remembered_after_old_snapshots_are_removed(tmp_path):
     snapshots, known = listings(tmp_path, {10: "b", 20: "ab"}), events(("a", 5))
-    history(snapshots, known, cache=tmp_path / "cache").already_left(day(21))
+    keep_history(history(snapshots, known, cache=tmp_path / ABSENCES_FILE), tmp_path)
     snapshots.pop(day(10)).unlink()
-    assert gone(history(snapshots, known, cache=tmp_path / "cache"), 22, "ab") == ""
+    assert gone(history(snapshots, known, cache=tmp_path / ABSENCES_FILE), 22, "ab") == ""
 
 
 def test_faulty_conflicting_and_already_labelled_rows_are_not_learned_from(tmp_path):
@@ -161,4 +164,4 @@ def test_ids_exported_again_with_their_zeros_are_accepted(tmp_path):
     known = events(*((id, 3) for id in [*ids, *"1234"]))
     corrected = history(listings(tmp_path, {0: ids}), known)
     require_matching_ids(corrected, day(0))
-    assert label_cohort(corrected, SMALL, day(0), 1000).examples.churned.all()
+    assert label_cohort(corrected, SMALL, day(0), 1000).churned.all()

@@ -6,7 +6,7 @@ import pytest
 
 from churn.demo.company import ID, Company
 from churn.model.metrics import measure
-from churn.outcomes.decay import judge_decay
+from churn.outcomes.decay import detect_decay
 from churn.outcomes.history import History
 from churn.outcomes.performance import Performance, realised_performance
 from outcomes.made_history import (
@@ -72,7 +72,7 @@ def test_the_caller_can_keep_rows_out(tmp_path):
     def keep(as_of, ids):
         return np.array(ids) != "0"
 
-    assert judged(tmp_path, ["a"] * 3, [("0", 1)], [0.1] * 3, keep=keep)[None].leavers == 0
+    assert judged(tmp_path, ["a"] * 3, [("0", 1)], [0.1] * 3, row_weights=keep)[None].leavers == 0
 
 
 def test_true_probabilities_raise_no_alarm_and_a_change_of_behaviour_does():
@@ -86,7 +86,7 @@ def test_true_probabilities_raise_no_alarm_and_a_change_of_behaviour_does():
             )
             ids = company.extract(as_of)[ID].filter(~np.isnan(scores))
             series += realised_performance(history, TELECOM, as_of, ids, scores[~np.isnan(scores)])
-            yield judge_decay(series).decayed
+            yield detect_decay(series).decayed
 
     steady = Company(4000)
     assert not any(verdicts(steady))
@@ -110,6 +110,6 @@ def test_true_probabilities_raise_no_alarm_and_a_change_of_behaviour_does():
     ],
 )
 def test_decay_must_be_beyond_noise_and_large_enough_to_matter(newest, decayed, words):
-    verdict = judge_decay([replace(USUAL, as_of_date=day(60), **newest), USUAL])
+    verdict = detect_decay([replace(USUAL, as_of_date=day(60), **newest), USUAL])
     assert verdict.decayed == decayed
     assert words in verdict.summary

@@ -5,13 +5,14 @@ from pyarrow import csv
 
 from churn.demo.company import ID, Company
 from churn.demo.deliveries import EVENTS, EXTRACTS, deliver
+from churn.drafting.history import draft_from_history, draft_outcomes, leave_out_leaks
 from churn.errors import ChurnError
-from churn.extracts.contract import SOURCE_ROW, Column, Contract
-from churn.outcomes import importing
-from churn.outcomes.draft import draft_from_history, draft_outcomes, leave_out_leaks
+from churn.extracts.file_source import FileSource
 from churn.outcomes.history import open_history
-from churn.outcomes.importing import PastExtracts, import_history, imported_snapshots
-from churn.outcomes.snapshots import SnapshotWriter, read_snapshot
+from churn.settings.contract import SOURCE_ROW, Column, Contract
+from churn.snapshots import importing
+from churn.snapshots.files import read_snapshot, write_snapshot
+from churn.snapshots.importing import PastExtracts, import_history, imported_snapshots
 from outcomes.made_history import SMALL, TELECOM, day, snapshot
 
 DAYS = [day(0), day(30), day(60)]
@@ -25,14 +26,18 @@ def read(path, contract):
 def one_table(path, extracts):
     dated = [rows.append_column("Month", pa.repeat(d, len(rows))) for d, rows in extracts.items()]
     csv.write_csv(pa.concat_tables(dated).sort_by(ID), path)
-    return PastExtracts(path, "month")
+    return PastExtracts(FileSource(path), "month")
 
 
 def test_a_snapshot_is_private_and_appears_whole_or_not_at_all(tmp_path):
     path = snapshot(tmp_path / "s.parquet", {"id": ["a"], "fee": [1]})
-    with pytest.raises(RuntimeError), SnapshotWriter(path) as writer:
-        writer.write(pa.table({"id": ["b"]}))
+
+    def failing():
+        yield pa.table({"id": ["b"]})
         raise RuntimeError
+
+    with pytest.raises(RuntimeError):
+        write_snapshot(path, failing(), "id")
     assert list(tmp_path.iterdir()) == [path]
     assert path.stat().st_mode & 0o777 == 0o600
     assert read(path, SMALL)["id"] == ["a"]
@@ -78,7 +83,7 @@ def test_dated_files_and_one_table_give_the_same_snapshots(tmp_path, monkeypatch
     company = Company(25_000)
     deliver(company, tmp_path, DAYS)
     table = one_table(tmp_path / "all.csv", {d: company.extract(d) for d in DAYS})
-    for name, past in (("a", PastExtracts(tmp_path / EXTRACTS)), ("b", table)):
+    for name, past in (("a", PastExtracts(FileSource(tmp_path / EXTRACTS))), ("b", table)):
         counts = import_history(past, TELECOM, tmp_path / name, day(60))
         assert counts == {d: len(company.extract(d)) for d in DAYS}
     files, spilled = (imported_snapshots(tmp_path / name) for name in "ab")
@@ -97,7 +102,9 @@ def test_dated_files_and_one_table_give_the_same_snapshots(tmp_path, monkeypatch
 def test_a_bad_history_imports_nothing(tmp_path, last_rows, message):
     (tmp_path / "all.csv").write_text(f"id,fee,on\na,1,2025-01-01\n{last_rows}")
     with pytest.raises(ChurnError, match=message):
-        import_history(PastExtracts(tmp_path / "all.csv", "on"), SMALL, tmp_path / "kept", day(9))
+        import_history(
+            PastExtracts(FileSource(tmp_path / "all.csv"), "on"), SMALL, tmp_path / "kept", day(9)
+        )
     assert not [path for path in (tmp_path / "kept").iterdir() if path.suffix != ".lock"]
 
 
@@ -106,7 +113,7 @@ def test_a_bad_history_imports_nothing(tmp_path, last_rows, message):
 )
 def test_history_without_dates_is_refused(tmp_path, name, message):
     with pytest.raises(ChurnError, match=message):
-        import_history(PastExtracts(tmp_path / name), SMALL, tmp_path / "kept", day(9))
+        import_history(PastExtracts(FileSource(tmp_path / name)), SMALL, tmp_path / "kept", day(9))
 
 
 def test_a_project_starts_from_one_table_and_events_and_finds_the_leak(tmp_path):
@@ -122,9 +129,11 @@ def test_a_project_starts_from_one_table_and_events_and_finds_the_leak(tmp_path)
     draft = draft_from_history(past, id=ID, today=day(70))
     assert draft.rows == len(draft.sample) == len(np.unique(draft.sample[ID]))
     import_history(past, draft.contract, tmp_path / "kept", day(70))
-    outcomes = draft_outcomes(tmp_path / EVENTS, customer_id=ID)
+    outcomes = draft_outcomes(FileSource(tmp_path / EVENTS), customer_id=ID)
     snapshots = imported_snapshots(tmp_path / "kept")
-    history = open_history(tmp_path / EVENTS, outcomes, snapshots, day(70), tmp_path / "events")
+    history = open_history(
+        FileSource(tmp_path / EVENTS), outcomes, snapshots, day(70), tmp_path / "events"
+    )
     contract = leave_out_leaks(draft.contract, history)
     assert set(contract.columns) - set(contract.features) == {"closing", "remark"}
     assert "Month" not in contract.columns

@@ -12,18 +12,16 @@ from hypothesis import settings as hypothesis_settings
 from hypothesis import strategies as st
 
 from churn.demo.company import ID, Company
-from churn.extracts.contract import Column
-from churn.extracts.features import select_features
-from churn.model.challenger import train_challenger
-from churn.model.examples import fingerprint, hash_customers
-from churn.model.settings import ModelSettings
-from churn.model.training import fit
-from churn.model.versions import load_version
-from churn.outcomes.changes import ChangeFeatures
+from churn.errors import ChurnError
+from churn.model.examples import hash_customers, split_digest
+from churn.model.fitting import fit
 from churn.outcomes.events import Events
-from churn.outcomes.record import changes_of, record_of
-from churn.outcomes.snapshots import read_snapshot
-from churn.outcomes.training_set import NothingMatureError, build_training_set, sample_dates
+from churn.settings.contract import Column
+from churn.settings.model import ModelSettings
+from churn.snapshots.files import read_snapshot
+from churn.training.across_time import sample_dates, training_set_from_history
+from churn.training.comparability import why_incomparable
+from judging_cases import as_champion, train_on
 from outcomes.made_history import TELECOM, company_history, company_snapshots, day, events, settings
 
 QUICK = ModelSettings(network="plain", layers=(4,), epochs=2, batch_size=512, learning_rate=0.02)
@@ -44,29 +42,14 @@ def snapshots(company, tmp_path_factory):
 def build(company, snapshots):
     def build(today, champion=None, keep=None, events_of=None, **changes):
         history = company_history(company, snapshots, today, events_of, **changes)
-        return build_training_set(history, TELECOM, champion, keep)
+        return training_set_from_history(history, TELECOM, champion, keep)
 
     return build
 
 
-def train(training, folder, name, champion=None):
-    challenger = train_challenger(
-        training.split,
-        training.contract,
-        QUICK,
-        feature_names=training.feature_names,
-        models=folder,
-        version=name,
-        champion=champion,
-        attachments=training.record.attachments,
-        report=folder / f"{name}.html",
-    )
-    return challenger, load_version(folder, name, challenger.checksum)
-
-
 @pytest.fixture(scope="module")
 def champion(build, tmp_path_factory):
-    return train(build(190), tmp_path_factory.mktemp("models"), "v1")[1]
+    return train_on(tmp_path_factory.mktemp("models"), build(190), settings=QUICK)[1]
 
 
 def without_record(version):
@@ -97,14 +80,14 @@ def test_nothing_dated_after_a_cut_off_changes_its_features_or_labels(
     )
     with tempfile.TemporaryDirectory() as folder:
         other = with_another_future(history, cut_off, seed, Path(folder))
-        real, altered = (build_training_set(each, TELECOM) for each in (history, other))
-    assert fingerprint(real.split) == fingerprint(altered.split)
+        real, altered = (training_set_from_history(each, TELECOM) for each in (history, other))
+    assert split_digest(real.split) == split_digest(altered.split)
     assert real.record == altered.record
 
 
 def test_nothing_dated_after_a_cut_off_changes_its_model(company, snapshots, champion, tmp_path):
     history = with_another_future(company_history(company, snapshots, 190), 190, 1, tmp_path)
-    split = build_training_set(history, TELECOM).split
+    split = training_set_from_history(history, TELECOM).split
     features = split.judged.features
     assert (fit(split.served, QUICK).predict(features) == champion.model.predict(features)).all()
 
@@ -119,29 +102,29 @@ def test_no_label_of_the_twin_reaches_the_judged_period_and_the_served_model_has
 def test_a_short_history_holds_out_customers_and_says_so(build):
     training = build(60)
     assert not np.isin(training.split.judged.customers, training.split.twin.customers).any()
-    assert "too short to validate across time" in " ".join(training.notes)
+    assert "too short to validate across time" in " ".join(training.summary.notes)
 
 
 def test_before_any_date_is_mature_the_message_says_when(build):
-    with pytest.raises(NothingMatureError, match=f"mature on {day(37)}"):
+    with pytest.raises(ChurnError, match=f"mature on {day(37)}"):
         build(20)
 
 
 def test_with_nothing_newly_mature_the_split_is_the_same(build, champion):
-    first = fingerprint(build(190).split)
-    assert fingerprint(build(197, champion).split) == first
-    assert fingerprint(build(240, champion, events_of=190).split) == first
-    assert fingerprint(build(204, champion).split) != first
+    first = split_digest(build(190).split)
+    assert split_digest(build(197, champion).split) == first
+    assert split_digest(build(240, champion, events_of=190).split) == first
+    assert split_digest(build(204, champion).split) != first
 
 
 def test_the_champions_twin_is_judged_on_a_later_period_with_its_own_changes(
     build, champion, tmp_path
 ):
     training = build(240, champion, change_features="off")
-    assert record_of(champion).twin_learned_through <= training.record.judged_date
-    assert PRICE not in training.feature_names
-    challenger, _ = train(training, tmp_path, "v2", champion)
-    assert training.champion_unfit is None
+    assert champion.record.twin_learned_through <= training.record.judged_date
+    assert PRICE not in training.features.names
+    challenger, _ = train_on(tmp_path, training, champion, QUICK)
+    assert why_incomparable(as_champion(champion), training, {}) is None
     assert "champion" in challenger.evidence["log_loss_against"]
 
 
@@ -151,8 +134,10 @@ def test_a_champion_from_a_labelled_table_is_judged_on_the_fifth_it_never_saw(bu
 
 
 def test_a_champion_that_cannot_be_judged_fairly_is_named_as_such(build, champion):
-    assert "30 days" in build(240, champion, horizon_days=60).champion_unfit
-    assert "later than" in build(130, champion).champion_unfit
+    assert "30 days" in why_incomparable(
+        as_champion(champion), build(240, champion, horizon_days=60), {}
+    )
+    assert "later than" in why_incomparable(as_champion(champion), build(130, champion), {})
 
 
 def test_the_caller_can_keep_rows_out_of_every_part(build):
@@ -177,10 +162,10 @@ def test_a_sample_is_bounded_and_keeps_the_churn_rate(build):
 def test_a_column_that_no_older_snapshot_has_waits(company, snapshots):
     columns = TELECOM.columns | {"calls": Column(type="number"), "region": Column(type="category")}
     history = company_history(company, snapshots, 240, change_features="on")
-    training = build_training_set(history, TELECOM.model_copy(update={"columns": columns}))
-    assert training.contract.features == TELECOM.features
-    assert not [name for name in training.feature_names if name.startswith(("calls", "region"))]
-    assert "calls, region" in " ".join(training.notes)
+    training = training_set_from_history(history, TELECOM.model_copy(update={"columns": columns}))
+    assert training.features.contract.features == TELECOM.features
+    assert not [name for name in training.features.names if name.startswith(("calls", "region"))]
+    assert "calls, region" in " ".join(training.summary.notes)
 
 
 def test_ten_years_of_dates_cost_no_more_than_one():
@@ -191,10 +176,10 @@ def test_ten_years_of_dates_cost_no_more_than_one():
 
 
 def test_changes_are_used_only_where_validation_shows_a_gain(build, tmp_path):
-    assert PRICE in build(240).feature_names
+    assert PRICE in build(240).features.names
     unmoved = Company(3000, daily_hazard=0.001)
     history = company_history(unmoved, company_snapshots(unmoved, tmp_path, range(0, 241, 15)), 240)
-    assert build_training_set(history, TELECOM).record.changes == ()
+    assert training_set_from_history(history, TELECOM).record.changes == ()
 
 
 def test_scoring_gets_the_features_that_training_had(build, snapshots, champion):
@@ -202,8 +187,7 @@ def test_scoring_gets_the_features_that_training_had(build, snapshots, champion)
     as_of, judged = training.record.judged_date, training.split.judged
     rows = pa.concat_tables(read_snapshot(snapshots[as_of], TELECOM, TELECOM.features))
     rows = rows.filter(np.isin(hash_customers(rows[ID]), judged.customers)).sort_by(ID)
-    source = ChangeFeatures(changes_of(champion), snapshots, champion.contract, as_of)
-    features = source.add_to(select_features(rows, champion.contract, as_of), rows[ID])
+    features = champion.features.as_of(as_of, snapshots).build(rows)
     assert features.to_pydict() == judged.features.to_pydict()
-    reasons = champion.model.reason_texts(champion.contract.captions)
+    reasons = champion.model.reason_texts(champion.features.captions)
     assert any(text.startswith("30-day change in MonthlyCharges is") for text in reasons)

@@ -9,7 +9,7 @@ from playwright.sync_api import sync_playwright
 from churn.model.examples import Examples
 from churn.model.metrics import measure
 from churn.reports.model import Verdict, write_model_report
-from churn.reports.run import write_run_report
+from churn.reports.page import write_run_report
 from churn.validation.checks import Check
 from servers import skip_outside_ci
 

@@ -5,12 +5,12 @@ import pyarrow as pa
 import sqlalchemy as sa
 
 from churn.database import schema
-from churn.database.connection import Database
-from churn.database.opening import prepare
+from churn.database.migrating import migrate
+from churn.database.opening import open_database
 from churn.demo.company import ID, Company
-from churn.retention.call_list import draw_up
-from churn.retention.effect import judge_campaigns
-from churn.settings import Settings
+from churn.retention.call_list import build_call_list
+from churn.retention.effect import update_campaign_effects
+from churn.settings.file import Settings
 from outcomes.made_history import START, TELECOM, company_history, day, settings
 
 
@@ -30,8 +30,8 @@ class SimulatedCampaign:
             outcomes=settings(),
             retention={"capacity": 40, "enrolment_days": 30, **chosen},
         )
-        self.database = Database("sqlite:///churn.db", folder)
-        prepare(self.database, self.settings.project_id, 48)
+        self.database = open_database("sqlite:///churn.db", folder)
+        migrate(self.database, self.settings.project_id, 48)
         self.runs = 0
 
     def configure(self, **changes):
@@ -57,7 +57,7 @@ class SimulatedCampaign:
         """Issue a list and call those who pick up. Return the selection, and who was reached."""
         self.runs += 1
         scores = self.scores(number).to_batches
-        calls = draw_up(self.database, self.settings, day(number), scores, None)
+        calls = build_call_list(self.database, self.settings, day(number), scores, None)
         listed = [id for id, priority in calls.selection.priorities.items() if priority]
         reached = [id for id in listed if self.random.random() < self.reach]
         with self.database.writing() as connection:
@@ -74,7 +74,7 @@ class SimulatedCampaign:
     def look(self, today, **changes):
         """Return churn_campaign_effect as it is on that day."""
         days = self.settings.retention.enrolment_days
-        judge_campaigns(self.database, self.history(today, **changes), days)
+        update_campaign_effects(self.database, self.history(today, **changes), days)
         with self.database.reading() as connection:
             return connection.execute(sa.text("SELECT * FROM churn_campaign_effect")).all()
 

@@ -3,8 +3,8 @@ import pytest
 import sqlalchemy as sa
 
 from churn.database.call_lists import needed_from, undo_call_list
-from churn.database.connection import Database
-from churn.retention.settings import OWN_COLUMNS
+from churn.database.opening import open_database
+from churn.settings.retention import OWN_COLUMNS
 from retention.calling_project import contact, listed, opt_out, score, with_events
 from workspace import days_ago
 
@@ -86,7 +86,7 @@ def test_controls_keep_their_scores_and_no_rerun_or_old_date_enrols_anybody_twic
     )
     assert effect == [("too early", 100, 30, len(controls), None)]
 
-    database = Database(project.url or "sqlite:///churn.db", project.folder)
+    database = open_database(project.url or "sqlite:///churn.db", project.folder)
     assert needed_from(database) == days_ago(0)
     with database.writing() as connection:
         assert undo_call_list(connection, run_id - 1) is None

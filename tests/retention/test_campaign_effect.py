@@ -2,11 +2,11 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from churn.outcomes.labels import label_cohort
+from churn.outcomes.cohorts import label_cohort
 from churn.outcomes.performance import realised_performance
+from churn.retention.control_weights import ControlWeights
 from churn.retention.effect import compare_arms
-from churn.retention.selection import Lottery, Standing, select_calls
-from churn.retention.stand_ins import StandIns
+from churn.retention.selection import ArmAssigner, Eligibility, select_calls
 from outcomes.made_history import TELECOM, company_snapshots, day
 from retention.simulated_campaign import SimulatedCampaign
 
@@ -19,11 +19,11 @@ def ranked(count, **columns):
 
 
 def test_being_enrolled_never_depends_on_a_customers_own_arm():
-    scores, lottery = ranked(60), Lottery("salt", 0.3)
+    scores, assigner = ranked(60), ArmAssigner("salt", 0.3)
 
     def reached(id, is_control):
-        standing = Standing({"3": "opted out"}, {id: is_control})
-        return id in select_calls(scores, 20, lambda _: standing, lottery).priorities
+        standing = Eligibility({"3": "opted out"}, {id: is_control})
+        return id in select_calls(scores, 20, lambda _: standing, assigner).priorities
 
     outcomes = [(reached(id, True), reached(id, False)) for id in map(str, range(60))]
     assert set(outcomes) == {(True, True), (False, False)}
@@ -32,11 +32,11 @@ def test_being_enrolled_never_depends_on_a_customers_own_arm():
 def test_capacity_is_filled_however_many_are_barred_and_blank_values_come_last():
     scores = ranked(30_000, customer_value=[1.0] * 29_996 + [None, -5.0, None, 0.001])
     barred = dict.fromkeys(map(str, range(29_995)), "opted out")
-    selection = select_calls(scores, 9, lambda _: Standing(barred, {}), None)
+    selection = select_calls(scores, 9, lambda _: Eligibility(barred, {}), None)
     assert list(selection.priorities) == ["29995", "29999", "29996", "29998", "29997"]
     assert selection.passed_over == {"opted out": 29_995}
     all_tied = ranked(5000, customer_value=[0.0] * 5000)
-    selection = select_calls(all_tied, 3, lambda _: Standing({}, {}), None)
+    selection = select_calls(all_tied, 3, lambda _: Eligibility({}, {}), None)
     assert list(selection.priorities) == ["0", "1", "2"]
 
 
@@ -80,14 +80,14 @@ def test_the_verdict_waits_for_its_date_and_for_the_events_and_then_stands(halve
 def test_saved_customers_do_not_lower_the_labels_or_the_realised_rate(halved):
     campaign, folder = halved
     history = campaign.history(70, company_snapshots(campaign.company, folder, [25]))
-    keep = StandIns(campaign.database, history, 30)
+    keep = ControlWeights(campaign.database, history, 30)
     truth = np.nanmean(campaign.company.true_probability(day(25)))
     ignoring_calls = label_cohort(history, TELECOM, day(25), 10**6)
-    assert ignoring_calls.examples.churned.mean() < 0.75 * truth
+    assert ignoring_calls.churned.mean() < 0.75 * truth
 
-    for most_rows in (10**6, 4000):
-        cohort = label_cohort(history, TELECOM, day(25), most_rows, keep)
-        assert cohort.examples.churned.mean() == pytest.approx(truth, rel=0.15)
+    for max_rows in (10**6, 4000):
+        cohort = label_cohort(history, TELECOM, day(25), max_rows, keep)
+        assert cohort.churned.mean() == pytest.approx(truth, rel=0.15)
     assert len(cohort.ids.unique()) > 0.9 * len(cohort.ids)
     ids = ignoring_calls.ids
     [realised] = realised_performance(history, TELECOM, day(25), ids, np.zeros(len(ids)), keep)
@@ -97,14 +97,14 @@ def test_saved_customers_do_not_lower_the_labels_or_the_realised_rate(halved):
 def test_lists_that_nobody_calls_change_no_weight(tmp_path):
     campaign = SimulatedCampaign(tmp_path, 0, 0.5, reach=0)
     selection, _ = campaign.night(0)
-    keep = StandIns(campaign.database, campaign.history(40), 30)
+    keep = ControlWeights(campaign.database, campaign.history(40), 30)
     assert set(keep(day(0), pa.array(list(selection.priorities)))) == {1}
 
 
 def test_calls_without_a_control_group_are_admitted_to_bias_training(tmp_path):
     campaign = SimulatedCampaign(tmp_path, 0, 0.5, control_share=0)
     selection, _ = campaign.night(0)
-    keep = StandIns(campaign.database, campaign.history(40), 30)
+    keep = ControlWeights(campaign.database, campaign.history(40), 30)
     assert set(keep(day(0), pa.array(list(selection.priorities)))) == {1}
     assert "no control group" in keep.notes[0]
 

@@ -7,10 +7,10 @@ from contextlib import closing
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from churn.database import erasing
-from churn.database.connection import Database
-from churn.database.locks import exclusive
-from churn.retention.register import Register
+from churn.database import sqlite
+from churn.database.locks import database_lock
+from churn.database.opening import open_database
+from churn.erasure.erased_customers import ErasedCustomers
 from retention.calling_project import contact, listed, opt_out, score, with_events
 from servers import postgres_programs, wait_until
 from workspace import days_ago
@@ -69,8 +69,9 @@ def test_an_erased_customer_is_found_nowhere_and_never_comes_back(on_each_databa
     contact(project, called)
     opt_out(project, called)
     project.churn("export", "call-list", "without them.csv")
-    (project.folder / "work/dead").mkdir()
-    (project.folder / "work/dead/ledger.arrow").write_text(called)
+    (project.folder / "work/0badf00d").mkdir()
+    (project.folder / "work/0badf00d.lock").touch()
+    (project.folder / "work/0badf00d/ledger.arrow").write_text(called)
     if project.url:
         project.sql("ANALYZE")
     before, places = project.scores(), places_of(project, *traces)
@@ -116,7 +117,7 @@ def test_training_skips_the_erased_and_a_lost_register_is_noticed(trained):
 def test_the_next_run_finishes_an_erasure_that_was_killed(trained, company):
     score(trained, company, 1)
     id = listed(trained)[0]
-    with exclusive(Database("sqlite:///churn.db", trained.folder), "publishing", print):
+    with database_lock(open_database("sqlite:///churn.db", trained.folder), "publishing"):
         process = trained.spawn("erase", id)
         wait_until((trained.folder / "erased.json").exists)
         process.kill()
@@ -127,7 +128,7 @@ def test_the_next_run_finishes_an_erasure_that_was_killed(trained, company):
 
 
 def test_erase_admits_that_an_open_query_keeps_an_old_copy(trained, company, monkeypatch):
-    monkeypatch.setattr(erasing, "READER_WAIT_SECONDS", 0)
+    monkeypatch.setattr(sqlite, "READER_WAIT_SECONDS", 0)
     score(trained, company, 0)
     id = listed(trained)[0]
     with closing(sqlite3.connect(trained.folder / "churn.db")) as analyst:
@@ -150,7 +151,7 @@ def test_a_damaged_snapshot_is_named_and_the_rest_is_still_erased(trained, compa
 def test_a_register_from_an_earlier_release_still_knows_its_customers_and_no_others():
     """If this fails, the hash of ids has changed, and erased customers would come back."""
     tags = {"6cc1eeca2fe45173a67c3d71e62e75b652a384b966c5639d03710a05f36fd8e0": 3669237469}
-    register = Register(key="ab" * 32, tags=tags)
+    register = ErasedCustomers(key="ab" * 32, tags=tags)
     assert (
         register.among(pa.array(["123", "12", "1234", "0123", None])).tolist()
         == [True] + [False] * 4

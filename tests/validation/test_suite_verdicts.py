@@ -7,11 +7,11 @@ from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 
 from churn.errors import ChurnError
-from churn.extracts.contract import Column, Contract
 from churn.extracts.repeats import find_repeats
+from churn.settings.contract import Column, Contract
 from churn.validation.suite import load_suite
 from churn.validation.tallies import Tally, streams, tally_rows
-from churn.validation.verdicts import Evidence, judge_suite
+from churn.validation.verdicts import SuiteInput, validate_suite
 
 CONTRACT = Contract(
     id="id",
@@ -53,7 +53,7 @@ def judge_streamed(suite, rows, batch_rows=2):
     shared = find_repeats(
         rows["id"].combine_chunks(), pa.chunked_array([[0] * len(rows)])
     ).sharing_an_id
-    return judge_suite(suite, Evidence(tally, shared, rows.select, lambda: rows.column_names))
+    return validate_suite(suite, SuiteInput(tally, shared, rows.select, lambda: rows.column_names))
 
 
 def judge_whole(checks, rows):

@@ -5,8 +5,9 @@ import sys
 
 import typer
 
-from churn.errors import ChurnError
-from churn_flows.cli import jobs, models, operating, options, retention, starting, terminal
+from churn.errors import ChurnError, lack_of_room
+from churn_flows import terminal
+from churn_flows.cli import jobs, models, operating, options, retention, starting
 
 app = typer.Typer(
     help="Validate customer extracts, train a churn model, and publish its scores to SQL.",
@@ -35,7 +36,6 @@ def main() -> None:
 
 
 def _known_cause(error: Exception) -> ChurnError | None:
-    from churn.jobs.failures import lack_of_room
     from churn_flows.prefect_server import server_trouble
 
     return lack_of_room(error, "the project") or server_trouble(error)

@@ -8,7 +8,7 @@ import typer
 
 from churn_flows.cli import options
 from churn_flows.cli.options import Accept, AsOf, Because, File, ProjectFolder
-from churn_flows.cli.terminal import show_summary
+from churn_flows.terminal import show_summary
 
 commands = typer.Typer()
 
@@ -41,7 +41,7 @@ def train(
     project: ProjectFolder = None,
 ) -> None:
     """Train a challenger, and promote it if it earns that."""
-    by = _who_accepts(accept, because)
+    by = options.waiver(accept, because).by
     folder = connect(context, project)
     from churn_flows.training import train_model
 
@@ -58,7 +58,7 @@ def score(
     project: ProjectFolder = None,
 ) -> None:
     """Validate an extract, score every customer, and publish."""
-    by = _who_accepts(accept, because)
+    by = options.waiver(accept, because).by
     folder = connect(context, project)
     from churn_flows.scoring import score_customers
 
@@ -77,7 +77,7 @@ def backfill(
     """Score past dates from their snapshots, for the history."""
     if last < first:
         raise typer.BadParameter("it comes before --from", param_hint="--to")
-    by = _who_accepts(accept, because)
+    by = options.waiver(accept, because).by
     folder = connect(context, project)
     from churn_flows.backfilling import backfill_scores
 
@@ -88,12 +88,6 @@ def connect(context: typer.Context, project: Path | None) -> str:
     """Choose the Prefect server, and return the project's folder. Import flows only after this."""
     from churn_flows.prefect_server import choose_server
 
-    opened = options.open_project(context, project)
+    opened = options.read_project(context, project)
     choose_server(opened)
     return str(opened.folder)
-
-
-def _who_accepts(accept: list[str] | None, because: str) -> str:
-    if accept and not because.strip():
-        raise typer.BadParameter('it needs --because "why"', param_hint="--accept")
-    return options.operator() if accept else ""

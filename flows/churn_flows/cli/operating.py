@@ -6,9 +6,10 @@ from typing import Annotated
 import typer
 
 from churn.errors import ChurnError
+from churn.validation.checks import operator
 from churn_flows.cli import options
 from churn_flows.cli.options import Because, ProjectFolder
-from churn_flows.cli.terminal import show
+from churn_flows.terminal import show
 
 commands = typer.Typer()
 
@@ -30,7 +31,7 @@ def serve(
     """Run the Prefect server, its UI and the schedules."""
     from churn_flows.serving import supervisor
 
-    opened = options.open_project(context, project)
+    opened = options.read_project(context, project)
     supervisor.serve(opened, host, port or opened.settings.serve.port, test_alert)
 
 
@@ -43,11 +44,11 @@ def status(
     """Show what is live, and how the runs went. Exits 1 if stale."""
     from churn.operations.status import status_of
     from churn_flows.cli.status_page import show_status
-    from churn_flows.serving.home import Home
+    from churn_flows.serving.home import PrefectHome
 
     try:
         opened = options.open_project(context, project)
-        found = status_of(opened, Home(opened.folder).served_at())
+        found = status_of(opened, PrefectHome(opened.folder).served_at())
     except ChurnError as error:
         if as_json:
             show(json.dumps({"is_stale": True, "error": str(error)}))
@@ -73,5 +74,5 @@ def rollback(
     from churn.operations.rollback import roll_back
 
     opened = options.open_project(context, project)
-    for line in roll_back(opened, scores or not model, model, options.operator(), because):
+    for line in roll_back(opened, scores or not model, model, operator(), because):
         show(line)

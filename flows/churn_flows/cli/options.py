@@ -1,12 +1,12 @@
 """The arguments and options that several commands share."""
 
-import getpass
-import socket
 from datetime import date, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
+
+from churn.validation.checks import Waiver, operator
 
 if TYPE_CHECKING:
     from churn.project import Project
@@ -37,7 +37,7 @@ Because = Annotated[str, typer.Option(metavar="TEXT", help="The reason, for the 
 
 
 def remember_project(context: typer.Context, project: ProjectFolder = None) -> None:
-    """`--project` may stand before the command as well as after it."""
+    """Keep `--project` for the command, since it may stand before it as well as after."""
     context.obj = project
 
 
@@ -45,16 +45,24 @@ def folder_of(context: typer.Context, project: Path | None) -> Path:
     return Path(project or context.obj or ".")
 
 
-def open_project(context: typer.Context, project: Path | None) -> "Project":
+def read_project(context: typer.Context, project: Path | None) -> "Project":
     from churn.project import Project
 
     return Project(folder_of(context, project))
 
 
+def open_project(context: typer.Context, project: Path | None) -> "Project":
+    """Return the project, with its database brought up to date."""
+    opened = read_project(context, project)
+    opened.migrate()
+    return opened
+
+
+def waiver(accept: list[str] | None, because: str) -> Waiver:
+    if accept and not because.strip():
+        raise typer.BadParameter('it needs --because "why"', param_hint="--accept")
+    return Waiver(tuple(accept or ()), because, operator() if accept else "")
+
+
 def absolute(file: Path | None) -> str | None:
     return str(file.parent.resolve() / file.name) if file else None
-
-
-def operator() -> str:
-    """Who is running this command, for the record."""
-    return f"{getpass.getuser()}@{socket.gethostname()}"

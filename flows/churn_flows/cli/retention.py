@@ -9,8 +9,9 @@ from typing import Annotated
 
 import typer
 
-from churn_flows.cli.options import ProjectFolder, open_project, operator
-from churn_flows.cli.terminal import show
+from churn.validation.checks import operator
+from churn_flows.cli.options import ProjectFolder, open_project
+from churn_flows.terminal import show
 
 commands = typer.Typer()
 
@@ -49,10 +50,9 @@ def erase(
     project: ProjectFolder = None,
 ) -> None:
     """Remove customers from everything that the project keeps, and from every later run."""
-    from churn.progress import say
-    from churn.retention.erasure import erase
+    from churn.erasure.erase import erase
 
-    erasure = erase(open_project(context, project), ids, operator(), say)
+    erasure = erase(open_project(context, project), ids, operator())
     removed = [f"- {kind}: {count:,}" for kind, count in erasure.removed.items() if count]
     show("\n".join(["Removed:", *removed]) if removed else "There was nothing to remove.")
     if erasure.not_found:

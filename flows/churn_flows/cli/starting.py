@@ -7,7 +7,7 @@ import typer
 
 from churn_flows.cli import options
 from churn_flows.cli.options import AsOf, ProjectFolder
-from churn_flows.cli.terminal import show
+from churn_flows.terminal import show
 
 commands = typer.Typer()
 
@@ -61,9 +61,9 @@ def init(
 
     from pydantic import ValidationError
 
-    from churn.extracts.contract import Format
-    from churn.extracts.sources import SqlSource
-    from churn.starting import EventHints, Request, start_project
+    from churn.drafting.init import EventHints, InitOptions, start_project
+    from churn.settings.contract import Format
+    from churn.settings.tables import SqlSettings
 
     marks = {"decimal": decimal, "thousands": thousands, "date_order": date_order, "sheet": sheet}
     try:
@@ -71,9 +71,11 @@ def init(
         format = Format.model_validate(given | {"encoding": encoding})
     except ValidationError as error:
         raise typer.BadParameter(error.errors()[0]["msg"].removeprefix("Value error, ")) from None
-    source = file or SqlSource(url_env=url_env, table=table, query=query)
+    source = file or SqlSettings(url_env=url_env, table=table, query=query)
     hints = EventHints(events, event_id, event_date, event_start, horizon_days) if events else None
-    request = Request(source, id, label, positive, ignore or (), as_of, format, hints, date_column)
+    request = InitOptions(
+        source, id, label, positive, ignore or (), as_of, format, hints, date_column
+    )
     folder = options.folder_of(context, project)
     for line in start_project(folder, request):
         show(line)
@@ -90,7 +92,7 @@ def import_snapshots(
     project: ProjectFolder = None,
 ) -> None:
     """Keep past extracts as snapshots, to learn from and to backfill."""
-    from churn.jobs.past import import_extracts
+    from churn.ingestion.project_history import import_extracts
 
     days = import_extracts(options.open_project(context, project), file, date_column)
     show(f"Imported {len(days):,} snapshots, {min(days)} to {max(days)}.")

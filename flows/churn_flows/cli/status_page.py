@@ -2,14 +2,14 @@
 
 from textwrap import indent
 
-from churn.operations.status import Status
-from churn_flows.cli.terminal import show
+from churn.operations.status import ProjectStatus
+from churn_flows.terminal import show
 
-MOST_SHOWN = 3
+MAX_SHOWN = 3
 _LABEL_WIDTH = 14
 
 
-def show_status(status: Status, drift_warning: float) -> None:
+def show_status(status: ProjectStatus, drift_warning: float) -> None:
     lines = {
         "Live scores": _live(status),
         "Champion": status.champion or "none yet",
@@ -25,11 +25,11 @@ def show_status(status: Status, drift_warning: float) -> None:
         )
     if status.drift:
         drifted = sum(psi > drift_warning for psi in status.drift.values())
-        worst = [f"{name} {psi:.3f}" for name, psi in list(status.drift.items())[:MOST_SHOWN]]
+        worst = [f"{name} {psi:.3f}" for name, psi in list(status.drift.items())[:MAX_SHOWN]]
         lines["Drift"] = f"{drifted} features above PSI {drift_warning}; most: {', '.join(worst)}"
     if status.decay:
         lines["Outcomes"] = status.decay
-    newest_gaps = ", ".join(map(str, status.gaps[::-1][:MOST_SHOWN]))
+    newest_gaps = ", ".join(map(str, status.gaps[::-1][:MAX_SHOWN]))
     lines["Gaps"] = f"{len(status.gaps)}, most recently {newest_gaps}" if status.gaps else "none"
     used = ", ".join(f"{name} {_size(size)}" for name, size in status.storage_bytes.items())
     lines["Storage"] = f"{used}; {_size(status.free_bytes)} free"
@@ -41,7 +41,7 @@ def show_status(status: Status, drift_warning: float) -> None:
         show(f"{label:<{_LABEL_WIDTH}} {indent(text, ' ' * (_LABEL_WIDTH + 1)).lstrip()}")
 
 
-def _live(status: Status) -> str:
+def _live(status: ProjectStatus) -> str:
     if status.as_of_date is None:
         return "STALE: none have been published"
     return (

@@ -11,7 +11,7 @@ from prefect.events.schemas.automations import AutomationCore
 
 from churn.operations.channels import CHANNELS, alert_channels
 from churn.project import Project
-from churn_flows.notices import event_name
+from churn_flows.jobs import ALERT_TESTED, CHALLENGER_REFUSED, DEADLINE_MISSED
 
 _FAILED = {
     "expect": [f"prefect.flow-run.{state}" for state in ("Failed", "Crashed", "TimedOut")],
@@ -30,11 +30,11 @@ _NOTICE_TEXT = ("event.payload.subject", "event.payload.body")
 _AUTOMATIONS: dict[str, tuple[dict[str, Any], tuple[str, str]]] = {
     "churn: a run failed or crashed": (_FAILED, _FAILED_TEXT),
     "churn: nothing published by the deadline": (
-        {"expect": [event_name("deadline")]},
+        {"expect": [DEADLINE_MISSED]},
         _NOTICE_TEXT,
     ),
-    "churn: a challenger was refused": ({"expect": [event_name("refused")]}, _NOTICE_TEXT),
-    "churn: test alert": ({"expect": [event_name("test")]}, _NOTICE_TEXT),
+    "churn: a challenger was refused": ({"expect": [CHALLENGER_REFUSED]}, _NOTICE_TEXT),
+    "churn: test alert": ({"expect": [ALERT_TESTED]}, _NOTICE_TEXT),
 }
 # Slack reads <...> as a link or a mention, and a column may be named anything.
 _SLACK_ESCAPES = "|replace('&', '&amp;')|replace('<', '&lt;')|replace('>', '&gt;')"

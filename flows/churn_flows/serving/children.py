@@ -10,7 +10,7 @@ import time
 from contextlib import suppress
 
 from churn.errors import ChurnError
-from churn_flows.serving.home import Home
+from churn_flows.serving.home import PrefectHome
 
 START_SECONDS = 300
 STOP_SECONDS = 15
@@ -20,7 +20,7 @@ class Child:
     """Runs a module of this package in a process group of its own, which Ctrl-C doesn't reach."""
 
     def __init__(
-        self, name: str, home: Home, *arguments: str, listener: socket.socket | None = None
+        self, name: str, home: PrefectHome, *arguments: str, listener: socket.socket | None = None
     ) -> None:
         self.name, self._home, self._arguments = name, home, arguments
         self._shared = [listener.fileno()] if listener else []
@@ -67,7 +67,7 @@ class Child:
 
 
 def end_with_parent() -> None:
-    """For the child to call first. The system closes the line however the parent ends."""
+    """Make this child end when its parent does, however that happens. Call it first."""
 
     def watch() -> None:
         with suppress(OSError):

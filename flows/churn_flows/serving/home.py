@@ -9,12 +9,12 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from churn.jobs.failures import full_disk
+from churn.errors import full_disk
 
 LOOPBACK = "127.0.0.1"
 # Prefect's database needs room too, and it fails obscurely without.
-LEAST_FREE_BYTES = 5_000_000
-LARGEST_LOG_BYTES = 5_000_000
+MIN_FREE_BYTES = 5_000_000
+MAX_LOG_BYTES = 5_000_000
 
 NO_TELEMETRY = {
     "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
@@ -30,7 +30,7 @@ _FOREIGN = (
 )
 
 
-class Home:
+class PrefectHome:
     def __init__(self, project_folder: Path) -> None:
         self.folder = project_folder / ".prefect"
         self.password_file = self.folder / "password"
@@ -38,7 +38,7 @@ class Home:
         self.serving = FileLock(self.folder / "serving.lock", mode=0o600)
 
     def create(self) -> None:
-        if shutil.disk_usage(self.folder.parent).free < LEAST_FREE_BYTES:
+        if shutil.disk_usage(self.folder.parent).free < MIN_FREE_BYTES:
             raise full_disk(self.folder.parent)
         self.folder.mkdir(exist_ok=True)
         # A copy may have lost its permissions.
@@ -56,7 +56,7 @@ class Home:
 
     def log_file(self, name: str) -> Path:
         path = self.folder / f"{name}.log"
-        if path.exists() and path.stat().st_size > LARGEST_LOG_BYTES:
+        if path.exists() and path.stat().st_size > MAX_LOG_BYTES:
             path.replace(path.with_suffix(".old.log"))
         return path
 

@@ -18,7 +18,7 @@ def main() -> None:
     from prefect.types.entrypoint import EntrypointType
 
     from churn_flows.scoring import score_customers
-    from churn_flows.serving import alerts, watch
+    from churn_flows.serving import alerts, watchdog
     from churn_flows.training import train_model
 
     project = Project(Path.cwd())
@@ -41,8 +41,8 @@ def main() -> None:
                 entrypoint_type=EntrypointType.MODULE_PATH,
             )
             served.append(client.read_deployment(runner.add_deployment(deployment)))  # type: ignore[arg-type]
-            watch.make_up_for_downtime(client, project, served[-1], cron)
-    threading.Thread(target=watch.keep_watch, args=(project, served[0]), daemon=True).start()
+            watchdog.make_up_for_downtime(client, project, served[-1], cron)
+    threading.Thread(target=watchdog.keep_watch, args=(project, served[0]), daemon=True).start()
     report_ready()
     asyncio.run(runner.start())
 

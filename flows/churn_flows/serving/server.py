@@ -10,7 +10,7 @@ import uvicorn
 from filelock import FileLock
 
 from churn_flows.serving.children import end_with_parent, report_ready
-from churn_flows.serving.home import Home
+from churn_flows.serving.home import PrefectHome
 
 # The UI would otherwise fetch pictures from outside hosts.
 OWN_HOST_ONLY = "default-src 'self' 'unsafe-inline' 'unsafe-eval' data: blob:"
@@ -23,7 +23,7 @@ def main(temporary: bool, listener: socket.socket) -> None:
     # The server can only send through a kind of block that it has imported.
     import churn_flows.serving.alerts  # noqa: F401
 
-    folder = Home(Path.cwd()).folder
+    folder = PrefectHome(Path.cwd()).folder
     # Servers may share Prefect's database, but only one at a time may create or migrate it.
     starting = FileLock(folder / "starting.lock", mode=0o600)
     starting.acquire()
@@ -31,8 +31,14 @@ def main(temporary: bool, listener: socket.socket) -> None:
     if unfinished.exists() or not (folder / "prefect.db").exists():
         # Prefect can't resume a first migration that was interrupted.
         unfinished.touch()
-        for path in (*folder.glob("prefect.db*"), folder / "memo_store.toml"):
-            path.unlink(missing_ok=True)
+        for name in (
+            "prefect.db",
+            "prefect.db-wal",
+            "prefect.db-shm",
+            "prefect.db-journal",
+            "memo_store.toml",
+        ):
+            (folder / name).unlink(missing_ok=True)
     app = create_app(ephemeral=temporary, final=True)
 
     @app.middleware("http")

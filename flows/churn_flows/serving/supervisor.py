@@ -12,15 +12,15 @@ from filelock import Timeout
 
 from churn.errors import ChurnError
 from churn.operations.channels import alert_channels
-from churn.operations.timetable import next_runs
-from churn.progress import say
+from churn.operations.schedule import next_runs
+from churn.progress import log_progress
 from churn.project import Project
-from churn_flows.cli.terminal import show, show_error
 from churn_flows.serving.children import Child
-from churn_flows.serving.home import LOOPBACK, Home
+from churn_flows.serving.home import LOOPBACK, PrefectHome
+from churn_flows.terminal import show, show_error
 
 # More deaths than this are for the service manager, and its operator, to see.
-MOST_RESTARTS = 3
+MAX_RESTARTS = 3
 RESTART_WINDOW_SECONDS = 600
 
 
@@ -28,7 +28,7 @@ def serve(project: Project, host: str, port: int, test_alert: bool) -> None:
     upcoming, channels = next_runs(project), alert_channels(project.settings.alerts)
     if test_alert and not channels:
         raise ChurnError("No alerts are set up.", "Set CHURN_ALERT_WEBHOOK_URL, for example.")
-    home = Home(project.folder)
+    home = PrefectHome(project.folder)
     home.create()
     for stop in (signal.SIGINT, signal.SIGTERM):
         signal.signal(stop, _interrupt)
@@ -41,7 +41,7 @@ def serve(project: Project, host: str, port: int, test_alert: bool) -> None:
             show_error("PREFECT_API_URL is set. Unset it for commands to report to this server.")
         home.point_prefect_at(address)
         children = [Child("server", home, "lasting", listener=listener), Child("scheduler", home)]
-        say("Starting the Prefect server. The first time takes half a minute.")
+        log_progress("Starting the Prefect server. The first time takes half a minute.")
         for child in children:
             running.callback(child.stop)
             child.start()
@@ -53,9 +53,9 @@ def serve(project: Project, host: str, port: int, test_alert: bool) -> None:
             show(f"Next {job}: {moment:%a %Y-%m-%d %H:%M %Z}")
         show(f"Alerts go to: {', '.join(channels) or 'nobody, as none are set up'}")
         if test_alert:
-            from churn_flows.notices import announce
+            from churn_flows.jobs import ALERT_TESTED, emit_alert_event
 
-            announce("test", "Test alert", "Alerts from churn serve reach you.")
+            emit_alert_event(ALERT_TESTED, "Test alert", "Alerts from churn serve reach you.")
         show("Serving. Stop with Ctrl-C.")
         _keep_alive(children)
     show("Stopped. A run that falls due meanwhile is made up for at the next start.")
@@ -68,7 +68,7 @@ def _interrupt(*_: object) -> None:
     raise KeyboardInterrupt
 
 
-def _claim(home: Home, running: ExitStack) -> None:
+def _claim(home: PrefectHome, running: ExitStack) -> None:
     try:
         # Commands take the lock for an instant, to see whether it is held.
         running.enter_context(home.serving.acquire(timeout=1))
@@ -100,7 +100,7 @@ def _keep_alive(children: Sequence[Child]) -> None:
                 continue
             now = time.monotonic()
             deaths = [*(then for then in deaths if now - then < RESTART_WINDOW_SECONDS), now]
-            if len(deaths) > MOST_RESTARTS:
+            if len(deaths) > MAX_RESTARTS:
                 raise ChurnError(f"Prefect's {child.name} keeps dying.", f"See {child.log}.")
             show_error(f"Prefect's {child.name} died. Starting it again.")
             child.stop()

@@ -1,0 +1,182 @@
+"""Decides a contract from a company's own file."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import date
+from fnmatch import fnmatchcase
+
+import pyarrow as pa
+
+from churn.drafting import type_inference
+from churn.drafting.label_values import decide_outcomes
+from churn.drafting.survey import survey_source
+from churn.errors import ChurnError
+from churn.extracts.cells import parse_categories
+from churn.extracts.dates import has_unclear_dates
+from churn.extracts.headers import ColumnSelection, WantedColumn
+from churn.extracts.raw import cell_columns
+from churn.extracts.reader import select_columns, type_rows
+from churn.extracts.source import Source
+from churn.features.feature_set import FeatureSet
+from churn.settings.contract import CHURNED, FAULT, SOURCE_ROW, Column, Contract, Format
+from churn.text import match_key, quoted
+from churn.validation.leaks import find_leaks
+
+GUESSING_ROWS = 10_000
+
+
+@dataclass(frozen=True)
+class Draft:
+    """A contract, and what it was decided from."""
+
+    contract: Contract
+    sample: pa.Table
+    rows: int
+    churned: int
+    notes: list[str]
+
+
+def draft_contract(
+    source: Source,
+    *,
+    id: str | None,
+    label: str | None,
+    positive: str | None = None,
+    ignore: Sequence[str] = (),
+    as_of: date | None = None,
+    format: Format | None = None,
+) -> Draft:
+    """Read the source once, and decide its format, its types and what to leave out."""
+    if id is not None and label is not None and match_key(id) == match_key(label):
+        raise ChurnError("The id and the label are the same column.", "Name two different ones.")
+    format = format or Format()
+    roles = [
+        WantedColumn(name, kind)
+        for name, kind in ((id, "id"), (label, "label"))
+        if name is not None
+    ]
+    selection = ColumnSelection(source.name, roles, drafting=True)
+    survey = survey_source(source, format, selection, label)
+    notes: list[str] = []
+    if layout := source.layout(format, selection):
+        format = format.model_copy(update={"delimiter": layout.delimiter})
+        if layout.header_row > 1:
+            notes.append(
+                f"The header is on line {layout.header_row}. The lines above it are skipped."
+            )
+
+    names = [name for name in cell_columns(survey.cells) if name not in (id, label)]
+    ignored = _match_ignored(names, ignore, selection.source_name)
+    format, columns = _guess_columns(survey.cells, names, ignored, format, as_of)
+    negative: tuple[str, ...] = ()
+    if label is not None:
+        labels = _relabel(survey.labels, format.decimal)
+        positive, negative = decide_outcomes(label, labels, positive)
+    contract = Contract(
+        id=id, label=label, positive=positive, negative=negative, format=format, columns=columns
+    )
+
+    def typed(contract: Contract) -> pa.Table:
+        wanted = select_columns(source.name, contract, need_id=False, need_label=False)
+        return type_rows(survey.cells, contract, wanted, format.date_order)
+
+    contract = contract.leaving_out(_find_unfit(typed(contract), contract, as_of))
+    if not contract.features:
+        raise ChurnError(
+            f"{selection.source_name} has no column that a model could learn from.",
+            "Add columns that describe each customer, such as tenure, plan and usage.",
+        )
+    sample = typed(contract)
+    churned = 0
+    if label is not None:
+        churned = sum(
+            n for value, n in labels.items() if match_key(value) == match_key(positive or "")
+        )
+        if survey.unlabelled:
+            notes.append(f"Rows with no label, which training skips: {survey.unlabelled:,}.")
+    notes += _describe_faults(sample, survey.rows)
+    return Draft(contract, sample, survey.rows, churned, notes)
+
+
+def _relabel(counts: Counter[str], decimal: str) -> Counter[str]:
+    labels: Counter[str] = Counter()
+    values = parse_categories(pa.array(list(counts), pa.string()), {}, decimal).to_pylist()
+    for value, count in zip(values, counts.values(), strict=True):
+        labels[value] += count
+    return labels
+
+
+def _match_ignored(names: list[str], patterns: Sequence[str], source_name: str) -> set[str]:
+    ignored = set()
+    for pattern in patterns:
+        key = match_key(pattern)
+        matches = [name for name in names if match_key(name) == key] or [
+            name for name in names if fnmatchcase(match_key(name), key)
+        ]
+        if not matches:
+            # A slip here would leave in a column that was meant to stay out.
+            raise ChurnError(
+                f"{source_name} has no column {quoted(pattern)} to ignore.",
+                "Give the name as the header spells it. The id and the label need no --ignore.",
+            )
+        ignored.update(matches)
+    return ignored
+
+
+def _guess_columns(
+    sample: pa.Table, names: list[str], ignored: set[str], format: Format, as_of: date | None
+) -> tuple[Format, dict[str, Column]]:
+    cells = {name: _thinned(sample[name].combine_chunks().drop_null()) for name in names}
+    texts = {
+        name: type_inference.without_blank_words(type_inference.filled_text(column))
+        for name, column in cells.items()
+        if name not in ignored and column.type in (pa.string(), pa.large_string())
+    }
+    format = type_inference.guess_marks(texts, format)
+    columns = {name: type_inference.guess_type(name, cells[name], format) for name in names}
+    dates = {n: sample[n].combine_chunks() for n in names if columns[n].type == "date"}
+    order = format.date_order or type_inference.guess_date_order(list(dates.values()))
+    for name in names:
+        if name in ignored:
+            reason = "ignored on request"
+        elif name in dates and as_of is None:
+            reason = "a date, and the as-of date of the training data isn't known"
+        elif name in dates and not order and has_unclear_dates(dates[name], columns[name]):
+            reason = "could be day-first or month-first: set date_order under [format]"
+        else:
+            continue
+        columns[name] = columns[name].model_copy(update={"left_out": reason})
+    return Format.model_validate(format.model_dump() | {"date_order": order}), columns
+
+
+def _thinned(cells: pa.Array) -> pa.Array:
+    return cells[:: len(cells) // GUESSING_ROWS + 1]
+
+
+def _find_unfit(sample: pa.Table, contract: Contract, as_of: date | None) -> dict[str, str]:
+    sound = sample.filter(sample[FAULT].is_null())
+    rows = (sound if len(sound) > len(sample) / 2 else sample).combine_chunks()
+    reasons = {
+        name: reason
+        for name in contract.features
+        if (reason := type_inference.why_useless(name, rows[name].chunk(0)))
+    }
+    if contract.label is None:
+        return reasons
+    rows = rows.filter(rows[CHURNED].is_valid())
+    leaks = find_leaks(FeatureSet(contract).as_of(as_of).build(rows), rows[CHURNED].to_numpy())
+    return leaks | reasons
+
+
+def _describe_faults(sample: pa.Table, rows: int) -> list[str]:
+    bad = sample.filter(sample[FAULT].is_valid())
+    lines: dict[str, list[int]] = {}
+    for reason, line in zip(bad[FAULT].to_pylist(), bad[SOURCE_ROW].to_pylist(), strict=True):
+        lines.setdefault(reason, []).append(line)
+    scope = "" if len(sample) == rows else f" of the {len(sample):,} sampled"
+    return [
+        f"Line {found[0]}{f' and {len(found) - 1:,} more{scope}' if len(found) > 1 else ''} "
+        f"can't be used: {reason}."
+        for reason, found in list(lines.items())[:10]
+    ]

@@ -1,0 +1,1 @@
+"""Removes customers on request, and keeps them out of later runs."""

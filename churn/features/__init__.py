@@ -1,0 +1,1 @@
+"""The one place that turns a date's rows into a model's features."""

@@ -1,0 +1,71 @@
+"""A project's past: the snapshots that it keeps, and its churn events."""
+
+from datetime import date
+from functools import cache
+from pathlib import Path
+
+from churn.database import runs
+from churn.erasure.erased_customers import erased_customers
+from churn.errors import ChurnError
+from churn.extracts.file_source import FileSource
+from churn.ingestion.arrivals import DatedExtract, configured_source
+from churn.outcomes.history import History, keep_history, open_history
+from churn.project import Project
+from churn.retention.control_weights import ControlWeights
+from churn.snapshots.importing import PastExtracts, import_history, imported_snapshots
+from churn.steps import step
+
+
+def snapshots_of(project: Project) -> dict[date, Path]:
+    """Return each date's snapshot. One that was published outranks one that was imported."""
+    nights = runs.shown_runs(runs.published_runs(project.database, "score"))
+    published = {day: project.snapshot_file(day, run.run_id) for day, run in nights.items()}
+    return imported_snapshots(project.snapshots) | published
+
+
+def import_extracts(project: Project, file: Path, date_column: str | None) -> dict[date, int]:
+    settings, erased = project.settings, cache(lambda: erased_customers(project))
+    return import_history(
+        PastExtracts(FileSource(file), date_column),
+        settings.contract,
+        project.snapshots,
+        project.today(),
+        extra=settings.kept_columns,
+        erased=lambda ids: erased().among(ids),
+    )
+
+
+@step("Read the churn events", retry=True)
+def read_history(project: Project, today: date | None = None) -> History | None:
+    """Return what is known on that day, or None if the project has no churn events."""
+    settings, events = project.settings.outcomes, configured_source(project, "events")
+    if settings is None or events is None:
+        return None
+    snapshots, erased = snapshots_of(project), erased_customers(project).among
+    return open_history(
+        events, settings, snapshots, today or project.today(), project.outcomes, erased
+    )
+
+
+@step("Keep the churn events")
+def keep_events(project: Project, history: History | None) -> None:
+    """Save what was read, once its run has passed. Hold the run's lock: erasures wait for it."""
+    if history:
+        keep_history(history, project.outcomes)
+
+
+def control_weights(project: Project, history: History) -> ControlWeights:
+    return ControlWeights(project.database, history, project.settings.retention.cool_down_days)
+
+
+@step("Find the snapshots", retry=True)
+def extracts_to_backfill(project: Project, first: date, last: date) -> list[DatedExtract]:
+    """Return the period's snapshots, but for dates whose scores were really published."""
+    kept = {day: path for day, path in snapshots_of(project).items() if first <= day <= last}
+    if not kept:
+        raise ChurnError(
+            f"There is no snapshot from {first} to {last}.",
+            "Bring past extracts in with churn import, or choose other dates.",
+        )
+    nightly = {run.as_of_date for run in runs.published_runs(project.database, "score")}
+    return [DatedExtract(FileSource(kept[day]), day) for day in sorted(kept.keys() - nightly)]

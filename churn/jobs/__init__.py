@@ -1,1 +1,0 @@
-"""What validating, training and scoring have in common."""

@@ -1,0 +1,1 @@
+"""The slow models whose blend the served network learns to copy."""

@@ -1,1 +1,0 @@
-"""The steps of the nightly job: score, rank, validate, publish."""

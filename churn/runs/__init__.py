@@ -1,0 +1,1 @@
+"""A job's lock, record, scratch folder and summary."""

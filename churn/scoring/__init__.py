@@ -1,0 +1,1 @@
+"""Scores an extract, checks the result, and publishes it."""

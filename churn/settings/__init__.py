@@ -1,0 +1,1 @@
+"""Every table of churn.toml, the contract included."""

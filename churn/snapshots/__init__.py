@@ -1,0 +1,1 @@
+"""Each date's extract, kept as Parquet."""

@@ -1,0 +1,1 @@
+"""Builds the training set, fits a challenger, and decides on its promotion."""

@@ -1,1 +1,0 @@
-"""The steps of the weekly job: gather examples, train a challenger, decide on it."""
