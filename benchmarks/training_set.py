@@ -15,7 +15,7 @@ from churn.drafting.contract import draft_contract
 from churn.extracts.file_source import FileSource
 from churn.extracts.reader import read_batches
 from churn.outcomes.history import keep_history, open_history
-from churn.settings.tables import OutcomeSettings
+from churn.settings.outcomes import OutcomeSettings
 from churn.snapshots.files import count_rows, write_snapshot
 from churn.snapshots.importing import imported_snapshots
 from churn.training.across_time import training_set_from_history

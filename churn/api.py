@@ -38,8 +38,8 @@ from churn.scoring.publication import (
 )
 from churn.scoring.realised_performance import measure_past_scores
 from churn.scoring.scored_extract import is_unchanged, score_night
+from churn.settings.gate import GateSettings
 from churn.settings.model import ModelSettings
-from churn.settings.tables import GateSettings
 from churn.training.challenger import fit_challenger
 from churn.training.comparability import CurrentChampion, load_champion_if_usable
 from churn.training.registration import (
@@ -166,10 +166,10 @@ class Project:
                 training_set = build_training_set(project, data, champion.version, waiver)
                 if not skip_if_unchanged(project, run, training_set, champion):
                     saved = train_challenger(
-                        project, run, training_set, champion, fit_in_subprocesses
+                        project, run, training_set, champion, waiver, fit_in_subprocesses
                     )
                     record_decision(project, run, saved)
-            keep_events(project, data.history)
+            keep_events(project, run, data.history)
         return job.summary
 
     def score(
@@ -196,7 +196,7 @@ class Project:
                 with stage_scores.in_background(project, run, scored) as staging:
                     approved = check_scores(scored, previous, waiver)
                 publish_night(project, approved, staging.result(), history)
-            keep_events(project, history)
+            keep_events(project, run, history)
             measure_past_scores(project, history)
             prune_history(project, history)
         return job.summary

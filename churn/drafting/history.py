@@ -21,7 +21,7 @@ from churn.outcomes.cohorts import label_cohort, require_matching_ids
 from churn.outcomes.events import read_events
 from churn.outcomes.history import History
 from churn.settings.contract import FAULT, Contract, DateOrder, Format
-from churn.settings.tables import OutcomeSettings
+from churn.settings.outcomes import OutcomeSettings
 from churn.snapshots.importing import PastExtracts
 from churn.text import match_key, quoted
 from churn.validation.leaks import find_leaks

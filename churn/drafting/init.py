@@ -15,8 +15,9 @@ from churn.ingestion.arrivals import open_source
 from churn.outcomes.events import read_events
 from churn.outcomes.history import History
 from churn.settings.contract import Contract, Format
+from churn.settings.outcomes import OutcomeSettings
 from churn.settings.retention import RetentionSettings
-from churn.settings.tables import OutcomeSettings, SqlSettings
+from churn.settings.tables import SqlSettings
 from churn.snapshots.importing import (
     PastExtracts,
     import_history,

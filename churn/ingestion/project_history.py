@@ -12,6 +12,7 @@ from churn.ingestion.arrivals import DatedExtract, configured_source
 from churn.outcomes.history import History, keep_history, open_history
 from churn.project import Project
 from churn.retention.control_weights import ControlWeights
+from churn.runs.run import Run
 from churn.snapshots.importing import PastExtracts, import_history, imported_snapshots
 from churn.steps import step
 
@@ -48,7 +49,7 @@ def read_history(project: Project, today: date | None = None) -> History | None:
 
 
 @step("Keep the churn events")
-def keep_events(project: Project, history: History | None) -> None:
+def keep_events(project: Project, run: Run, history: History | None) -> None:
     """Save what was read, once its run has passed. Hold the run's lock: erasures wait for it."""
     if history:
         keep_history(history, project.outcomes)

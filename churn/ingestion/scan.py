@@ -17,7 +17,7 @@ from churn.extracts.source import Source
 from churn.ingestion.content import ContentHash, add_content, content_of
 from churn.ingestion.executors import Executor, in_threads
 from churn.progress import log_progress
-from churn.settings.tables import GateSettings
+from churn.settings.gate import GateSettings
 from churn.snapshots.files import without_rows, write_snapshot
 from churn.validation.profile import Profile, add_profiles
 from churn.validation.row_counts import ERASED, row_results_of

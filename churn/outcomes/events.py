@@ -10,7 +10,7 @@ from churn.errors import ChurnError
 from churn.extracts.reader import read_table
 from churn.extracts.source import EmptySourceError, Source
 from churn.settings.contract import FAULT, SOURCE_ROW, Column, Contract
-from churn.settings.tables import OutcomeSettings
+from churn.settings.outcomes import OutcomeSettings
 from churn.snapshots.files import read_kept
 
 # A row with no left_on is a subscription that is still running.

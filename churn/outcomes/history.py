@@ -19,7 +19,7 @@ from churn.outcomes.absences import find_absences
 from churn.outcomes.events import Events, read_events, with_kept_events
 from churn.outcomes.maturity import Maturity, find_maturity
 from churn.outcomes.population import Population, SnapshotPopulation
-from churn.settings.tables import OutcomeSettings
+from churn.settings.outcomes import OutcomeSettings
 from churn.snapshots.files import on_disk, refuse_to_replace, write_snapshot
 
 EVENTS_FILE, ABSENCES_FILE = "events.parquet", "absences.parquet"

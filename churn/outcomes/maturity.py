@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from churn.settings.tables import OutcomeSettings
+from churn.settings.outcomes import OutcomeSettings
 
 MIN_SILENCE_DAYS = 7
 # Chance alone gives a gap this many times the usual one about once in 100,000 events.

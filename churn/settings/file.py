@@ -8,15 +8,15 @@ from pydantic import Field, ValidationError, model_validator
 
 from churn.errors import ChurnError
 from churn.settings.contract import Contract
+from churn.settings.gate import GateSettings
 from churn.settings.model import ModelSettings
+from churn.settings.outcomes import OutcomeSettings
 from churn.settings.retention import RetentionSettings
 from churn.settings.section import Section
 from churn.settings.tables import (
     AlertSettings,
     ClusterSettings,
     DatabaseSettings,
-    GateSettings,
-    OutcomeSettings,
     PruningSettings,
     ScheduleSettings,
     ServeSettings,

@@ -1,4 +1,4 @@
-"""The tables of churn.toml, but for the contract, [model] and [retention]."""
+"""The tables of churn.toml that say where data comes from and goes, and when jobs run."""
 
 from datetime import date
 from typing import Literal, Self
@@ -6,7 +6,6 @@ from zoneinfo import ZoneInfo
 
 from pydantic import ConfigDict, Field, field_validator, model_validator
 
-from churn.settings.contract import Format
 from churn.settings.section import Section
 
 
@@ -73,44 +72,6 @@ class ClusterSettings(Section):
 
     scheduler: str | None = None
     part_rows: int = Field(default=500_000, ge=1)
-
-
-class GateSettings(Section):
-    """How far an extract may stray before its run is refused."""
-
-    max_bad_rows: float = Field(default=0.01, ge=0, le=1)
-    max_shrinkage: float = Field(default=0.1, ge=0, le=1)
-    max_growth: float = Field(default=0.5, ge=0)
-    min_shared_ids: float = Field(default=0.5, ge=0, le=1)
-    max_unit_factor: float = Field(default=4, gt=1)
-    max_score_shift: float = Field(default=0.2, gt=0)
-    drift_warning: float = Field(default=0.2, gt=0)
-    # Names of checks that are known to misfire, such as the units of a month-to-date counter.
-    warn_only: tuple[str, ...] = ()
-
-
-class OutcomeSettings(Section):
-    """How the churn events are written, and what is learned from them."""
-
-    id: str
-    date: str
-    # When each subscription began, if the events are a table of subscriptions.
-    start: str | None = None
-    format: Format = Format()
-
-    horizon_days: int = Field(default=30, ge=1, le=1095)
-    label_lag_days: int = Field(default=7, ge=0, le=365)
-    # "events" believes the feed only where it shows signs of life; "calendar" always does.
-    completeness: Literal["events", "calendar"] = "events"
-
-    history_days: int = Field(default=365, ge=1, le=3650)
-    max_dates: int = Field(default=12, ge=1, le=100)
-    max_rows: int = Field(default=500_000, ge=1000)
-
-    change_features: Literal["auto", "on", "off"] = "auto"
-    change_days: int = Field(default=30, ge=1, le=365)
-
-    segment: str | None = None
 
 
 class ServeSettings(Section):

@@ -17,7 +17,7 @@ from churn.outcomes.cohorts import Cohort, label_cohort, require_matching_ids
 from churn.outcomes.history import History, RowWeights
 from churn.runs.summary import Summary
 from churn.settings.contract import Contract
-from churn.settings.tables import OutcomeSettings
+from churn.settings.outcomes import OutcomeSettings
 from churn.training.change_selection import choose_changes
 from churn.training.comparability import rows_fair_to
 from churn.training.training_set import TrainingSet

@@ -28,6 +28,7 @@ from churn.training.challenger import (
 from churn.training.comparability import CurrentChampion
 from churn.training.training_data import TrainingData
 from churn.training.training_set import TrainingSet
+from churn.validation.checks import Waiver
 
 
 @dataclass(frozen=True)
@@ -80,6 +81,7 @@ def train_challenger(
     run: Run,
     training_set: TrainingSet,
     champion: CurrentChampion,
+    waiver: Waiver,
     fit_models: Fitter = fit_here,
 ) -> SavedChallenger:
     settings, churned = project.settings.model, training_set.split.served.churned

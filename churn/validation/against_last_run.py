@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import date
 from math import sqrt
 
-from churn.settings.tables import GateSettings
+from churn.settings.gate import GateSettings
 from churn.validation.checks import Check
 from churn.validation.profile import psi, psi_by_chance
 

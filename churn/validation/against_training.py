@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from math import exp, log, sqrt
 
 from churn.settings.contract import Contract
-from churn.settings.tables import GateSettings
+from churn.settings.gate import GateSettings
 from churn.validation.checks import Check
 from churn.validation.profile import (
     Bins,

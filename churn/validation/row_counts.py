@@ -12,7 +12,7 @@ from churn.extracts.hashing import Hashes
 from churn.extracts.ordering import RowIndexes
 from churn.extracts.repeats import CONFLICT, REPEAT, find_repeats
 from churn.settings.contract import FAULT, SOURCE_ROW, TOTALS_ROW, Contract
-from churn.settings.tables import GateSettings
+from churn.settings.gate import GateSettings
 from churn.validation.checks import Check
 
 LEFT = "the customer has already left"

@@ -58,7 +58,7 @@ def score_customers(
             with stage_scores.in_background(opened, run, scored) as staging:
                 approved = check_scores(scored, previous, waiver)
             publish_night(opened, approved, staging.result(), history)
-        keep_events(opened, history)
+        keep_events(opened, run, history)
         measure_past_scores(opened, history)
         prune_history(opened, history)
     return job.summary

@@ -40,10 +40,10 @@ def train_model(
         if not skip_if_immature(opened, run, data, champion):
             training_set = build_training_set(opened, data, champion.version, waiver)
             if not skip_if_unchanged(opened, run, training_set, champion):
-                challenger = train_challenger(opened, run, training_set, champion)
+                challenger = train_challenger(opened, run, training_set, champion, waiver)
                 decision = record_decision(opened, run, challenger)
                 if not challenger.entry.promoted:
                     subject = f"Challenger {challenger.entry.version} refused"
                     emit_alert_event(CHALLENGER_REFUSED, subject, decision.outcome)
-        keep_events(opened, data.history)
+        keep_events(opened, run, data.history)
     return job.summary

@@ -11,7 +11,7 @@ from churn.extracts.reader import read_batches
 from churn.outcomes.events import SCHEMA, Events
 from churn.outcomes.history import History
 from churn.settings.contract import Column, Contract
-from churn.settings.tables import OutcomeSettings
+from churn.settings.outcomes import OutcomeSettings
 from churn.snapshots.files import write_snapshot
 
 START = date(2025, 1, 1)

@@ -17,9 +17,13 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-app.callback()(options.remember_project)
 for group in (starting, jobs, models, retention, operating):
     app.add_typer(group.commands)
+
+
+@app.callback()
+def _before_the_command(project: options.ProjectFolder = None) -> None:
+    pass
 
 
 def main() -> None:

@@ -15,7 +15,6 @@ commands = typer.Typer()
 
 @commands.command()
 def validate(
-    context: typer.Context,
     file: File = None,
     as_of: AsOf = None,
     purpose: Annotated[
@@ -25,7 +24,7 @@ def validate(
     project: ProjectFolder = None,
 ) -> None:
     """Run the checks, and change nothing."""
-    folder = connect(context, project)
+    folder = connect(project)
     from churn_flows.validating import validate_extracts
 
     show_summary(validate_extracts(folder, options.absolute(file), as_of, purpose))
@@ -33,7 +32,6 @@ def validate(
 
 @commands.command()
 def train(
-    context: typer.Context,
     file: File = None,
     as_of: AsOf = None,
     accept: Accept = None,
@@ -42,7 +40,7 @@ def train(
 ) -> None:
     """Train a challenger, and promote it if it earns that."""
     by = options.waiver(accept, because).by
-    folder = connect(context, project)
+    folder = connect(project)
     from churn_flows.training import train_model
 
     show_summary(train_model(folder, options.absolute(file), as_of, accept, because, by))
@@ -50,7 +48,6 @@ def train(
 
 @commands.command()
 def score(
-    context: typer.Context,
     file: File = None,
     as_of: AsOf = None,
     accept: Accept = None,
@@ -59,7 +56,7 @@ def score(
 ) -> None:
     """Validate an extract, score every customer, and publish."""
     by = options.waiver(accept, because).by
-    folder = connect(context, project)
+    folder = connect(project)
     from churn_flows.scoring import score_customers
 
     show_summary(score_customers(folder, options.absolute(file), as_of, accept, because, by))
@@ -67,7 +64,6 @@ def score(
 
 @commands.command()
 def backfill(
-    context: typer.Context,
     first: Annotated[date, options.date_option("--from", "The first date to score.")],
     last: Annotated[date, options.date_option("--to", "The last date to score.")],
     accept: Accept = None,
@@ -78,16 +74,16 @@ def backfill(
     if last < first:
         raise typer.BadParameter("it comes before --from", param_hint="--to")
     by = options.waiver(accept, because).by
-    folder = connect(context, project)
+    folder = connect(project)
     from churn_flows.backfilling import backfill_scores
 
     show_summary(backfill_scores(folder, first, last, accept, because, by))
 
 
-def connect(context: typer.Context, project: Path | None) -> str:
+def connect(project: Path | None) -> str:
     """Choose the Prefect server, and return the project's folder. Import flows only after this."""
     from churn_flows.prefect_server import choose_server
 
-    opened = options.read_project(context, project)
+    opened = options.read_project(project)
     choose_server(opened)
     return str(opened.folder)

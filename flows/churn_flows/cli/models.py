@@ -15,11 +15,11 @@ commands = typer.Typer()
 
 
 @commands.command()
-def models(context: typer.Context, project: ProjectFolder = None) -> None:
+def models(project: ProjectFolder = None) -> None:
     """List the model versions, and what was decided about each."""
     from churn.operations.models import list_models
 
-    listed = list_models(options.open_project(context, project))
+    listed = list_models(options.open_project(project))
     show_records(listed)
     if not listed:
         show("There is no model yet. Run churn train.")
@@ -27,7 +27,6 @@ def models(context: typer.Context, project: ProjectFolder = None) -> None:
 
 @commands.command()
 def promote(
-    context: typer.Context,
     version: Annotated[str, typer.Argument(help="A version from churn models, such as v2.")],
     because: Because = "Promoted by hand.",
     project: ProjectFolder = None,
@@ -35,13 +34,12 @@ def promote(
     """Make a version the champion."""
     from churn.operations.models import promote_by_hand
 
-    promote_by_hand(options.open_project(context, project), version, operator(), because)
+    promote_by_hand(options.open_project(project), version, operator(), because)
     show(f"{version} is the champion. The next churn score will use it.")
 
 
 @commands.command()
 def evaluate(
-    context: typer.Context,
     file: File = None,
     folds: Annotated[
         int | None, typer.Option(min=2, help="Cross-validate the settings, not the champion.")
@@ -58,7 +56,7 @@ def evaluate(
     """Judge the champion on a labelled file, and write a report."""
     from churn.training import cross_validation
 
-    opened = options.open_project(context, project)
+    opened = options.open_project(project)
     given = (opened, options.absolute(file), as_of, options.waiver(accept, because))
     report = opened.new_report("evaluate")
     if folds:
@@ -70,7 +68,6 @@ def evaluate(
 
 @commands.command()
 def tune(
-    context: typer.Context,
     file: File = None,
     folds: Annotated[int, typer.Option(min=2, help="Folds for each combination.")] = 5,
     write: Annotated[bool, typer.Option("--write", help="Put the winner in churn.toml.")] = False,
@@ -82,7 +79,7 @@ def tune(
     """Cross-validate the grid of settings under [tune] in churn.toml."""
     from churn.training import cross_validation
 
-    opened = options.open_project(context, project)
+    opened = options.open_project(project)
     results = cross_validation.tune_settings(
         opened, options.absolute(file), as_of, options.waiver(accept, because), folds
     )
@@ -96,7 +93,6 @@ def tune(
 
 @commands.command()
 def explain(
-    context: typer.Context,
     customer_id: Annotated[str, typer.Argument(metavar="ID", help="The customer's id.")],
     as_of: Annotated[date | None, options.date_option("--as-of", "A past date to explain.")] = None,
     values: Annotated[
@@ -111,9 +107,7 @@ def explain(
     if any("=" not in each for each in values or ()):
         raise typer.BadParameter("write it as COLUMN=VALUE", param_hint="--set")
     what_if = dict(each.split("=", 1) for each in values or ())
-    found = explain_customer(
-        options.open_project(context, project), customer_id.strip(), as_of, what_if
-    )
+    found = explain_customer(options.open_project(project), customer_id.strip(), as_of, what_if)
     show_table(["As of", "Probability", "Rank", "Model"], found.history)
     show(f"\n{found.headline}\n")
     show_table(["Feature", "Value", "Log-odds", "Effect"], found.contributions)
@@ -123,7 +117,6 @@ def explain(
 
 @commands.command()
 def predict(
-    context: typer.Context,
     file: Annotated[Path, typer.Argument(metavar="FILE", help="The customers to score.")],
     out: Annotated[Path, typer.Option(metavar="FILE", help="A .csv, .xlsx or .parquet file.")],
     as_of: AsOf = None,
@@ -134,5 +127,5 @@ def predict(
     """Score a file with the champion, and publish nothing."""
     from churn.scoring.prediction import predict_to_file
 
-    opened, waiver = options.read_project(context, project), options.waiver(accept, because)
+    opened, waiver = options.read_project(project), options.waiver(accept, because)
     show_summary(predict_to_file(opened, str(options.absolute(file)), as_of, waiver, out))

@@ -16,7 +16,6 @@ commands = typer.Typer()
 
 @commands.command()
 def serve(
-    context: typer.Context,
     port: Annotated[
         int | None, typer.Option(min=1, max=65535, help="The UI's port, if not that in churn.toml.")
     ] = None,
@@ -31,13 +30,12 @@ def serve(
     """Run the Prefect server, its UI and the schedules."""
     from churn_flows.serving import supervisor
 
-    opened = options.read_project(context, project)
+    opened = options.read_project(project)
     supervisor.serve(opened, host, port or opened.settings.serve.port, test_alert)
 
 
 @commands.command()
 def status(
-    context: typer.Context,
     as_json: Annotated[bool, typer.Option("--json", help="Print it for a program.")] = False,
     project: ProjectFolder = None,
 ) -> None:
@@ -47,7 +45,7 @@ def status(
     from churn_flows.serving.home import PrefectHome
 
     try:
-        opened = options.open_project(context, project)
+        opened = options.open_project(project)
         found = status_of(opened, PrefectHome(opened.folder).served_at())
     except ChurnError as error:
         if as_json:
@@ -62,7 +60,6 @@ def status(
 
 @commands.command()
 def rollback(
-    context: typer.Context,
     scores: Annotated[
         bool, typer.Option("--scores", help="Go back to the previous scores (the default).")
     ] = False,
@@ -73,6 +70,6 @@ def rollback(
     """Restore the previous scores, the previous model, or both."""
     from churn.operations.rollback import roll_back
 
-    opened = options.open_project(context, project)
+    opened = options.open_project(project)
     for line in roll_back(opened, scores or not model, model, operator(), because):
         show(line)

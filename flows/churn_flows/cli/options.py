@@ -2,7 +2,7 @@
 
 from datetime import date, datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, cast
 
 import typer
 
@@ -20,9 +20,20 @@ def date_option(name: str, help: str) -> object:
     return typer.Option(name, parser=_parse_date, metavar="YYYY-MM-DD", help=help)
 
 
+def _project_folder(context: typer.Context, given: Path | None) -> Path | None:
+    """Return `--project`, which may stand before the command as well as after it."""
+    context.obj = given or context.obj
+    return cast(Path | None, context.obj)
+
+
 ProjectFolder = Annotated[
     Path | None,
-    typer.Option("--project", metavar="DIR", help="The project's folder, if not the current one."),
+    typer.Option(
+        "--project",
+        metavar="DIR",
+        callback=_project_folder,
+        help="The project's folder, if not the current one.",
+    ),
 ]
 File = Annotated[
     Path | None,
@@ -36,26 +47,17 @@ Accept = Annotated[
 Because = Annotated[str, typer.Option(metavar="TEXT", help="The reason, for the record.")]
 
 
-def remember_project(context: typer.Context, project: ProjectFolder = None) -> None:
-    """Keep `--project` for the command, since it may stand before it as well as after."""
-    context.obj = project
-
-
-def folder_of(context: typer.Context, project: Path | None) -> Path:
-    return Path(project or context.obj or ".")
-
-
-def read_project(context: typer.Context, project: Path | None) -> "Project":
+def read_project(folder: Path | None) -> "Project":
     from churn.project import Project
 
-    return Project(folder_of(context, project))
+    return Project(folder or ".")
 
 
-def open_project(context: typer.Context, project: Path | None) -> "Project":
+def open_project(folder: Path | None) -> "Project":
     """Return the project, with its database brought up to date."""
-    opened = read_project(context, project)
-    opened.migrate()
-    return opened
+    project = read_project(folder)
+    project.migrate()
+    return project
 
 
 def waiver(accept: list[str] | None, because: str) -> Waiver:

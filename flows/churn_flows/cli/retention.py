@@ -23,7 +23,6 @@ class Exportable(StrEnum):
 
 @commands.command()
 def export(
-    context: typer.Context,
     what: Annotated[Exportable, typer.Argument(help="Which view to write.")] = Exportable.SCORES,
     file: Annotated[
         Path | None,
@@ -39,20 +38,19 @@ def export(
     """Write the live scores or today's call list to a file."""
     from churn.retention.export import export
 
-    for line in export(open_project(context, project), what.value, file, top):
+    for line in export(open_project(project), what.value, file, top):
         show(line)
 
 
 @commands.command()
 def erase(
-    context: typer.Context,
     ids: Annotated[list[str], typer.Argument(metavar="ID...", help="As churn_scores spells them.")],
     project: ProjectFolder = None,
 ) -> None:
     """Remove customers from everything that the project keeps, and from every later run."""
     from churn.erasure.erase import erase
 
-    erasure = erase(open_project(context, project), ids, operator())
+    erasure = erase(open_project(project), ids, operator())
     removed = [f"- {kind}: {count:,}" for kind, count in erasure.removed.items() if count]
     show("\n".join(["Removed:", *removed]) if removed else "There was nothing to remove.")
     if erasure.not_found:

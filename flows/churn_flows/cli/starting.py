@@ -23,7 +23,6 @@ def _text(metavar: str, help: str) -> object:
 
 @commands.command()
 def init(
-    context: typer.Context,
     file: Annotated[
         Path | None,
         typer.Argument(
@@ -76,7 +75,7 @@ def init(
     request = InitOptions(
         source, id, label, positive, ignore or (), as_of, format, hints, date_column
     )
-    folder = options.folder_of(context, project)
+    folder = project or Path()
     for line in start_project(folder, request):
         show(line)
     show(f"Wrote {folder / 'churn.toml'} and {folder / 'expectations'}/. Next: churn train.")
@@ -84,7 +83,6 @@ def init(
 
 @commands.command("import")
 def import_snapshots(
-    context: typer.Context,
     file: Annotated[
         Path, typer.Argument(metavar="FILE", help="Dated files such as in/{as_of}.csv, or a table.")
     ],
@@ -94,13 +92,13 @@ def import_snapshots(
     """Keep past extracts as snapshots, to learn from and to backfill."""
     from churn.ingestion.project_history import import_extracts
 
-    days = import_extracts(options.open_project(context, project), file, date_column)
+    days = import_extracts(options.open_project(project), file, date_column)
     show(f"Imported {len(days):,} snapshots, {min(days)} to {max(days)}.")
 
 
 @commands.command()
-def demo(context: typer.Context, project: ProjectFolder = None) -> None:
+def demo(project: ProjectFolder = None) -> None:
     """Train and score for a simulated company, in ./churn-demo."""
     from churn_flows.demo import run_demo
 
-    run_demo(Path(project or context.obj or "churn-demo"))
+    run_demo(Path(project or "churn-demo"))
