@@ -1,8 +1,9 @@
+import gc
 import importlib
 import os
 import shutil
-import tempfile
-from contextlib import nullcontext
+import signal
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -14,26 +15,42 @@ from servers import (
     Postgres,
     free_port,
     postgres_programs,
-    running_prefect,
     skip_outside_ci,
+    start_prefect,
 )
+from sharing import IS_WORKER, SHARED, built_once
 from workspace import Workspace, days_ago
 
-# Prefect reads its settings once, at import, so they must not wait for a fixture.
-PREFECT_PORT = free_port()
 # Naming a server that is already running saves its start-up while working on one test.
 RUNNING_PREFECT = os.environ.get("CHURN_TEST_PREFECT_API_URL")
-PREFECT_HOME = tempfile.TemporaryDirectory(prefix="churn-prefect-")
-for name in [name for name in os.environ if name.startswith(("PREFECT_", "CHURN_DATABASE"))]:
-    del os.environ[name]
-os.environ.update(
-    NO_TELEMETRY,
-    PREFECT_API_URL=RUNNING_PREFECT or f"http://127.0.0.1:{PREFECT_PORT}/api",
-    PREFECT_HOME=PREFECT_HOME.name,
-    PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL="CRITICAL",
-)
-# Setting up its logging closes every handler, and TensorFlow's would close pytest's output.
-importlib.import_module("prefect.main")
+# Prefect reads its settings once, at import, so they must not wait for a fixture.
+if not IS_WORKER:
+    for name in [name for name in os.environ if name.startswith(("PREFECT_", "CHURN_DATABASE"))]:
+        del os.environ[name]
+    os.environ.update(
+        NO_TELEMETRY,
+        PREFECT_API_URL=RUNNING_PREFECT or f"http://127.0.0.1:{free_port()}/api",
+        PREFECT_HOME=str(SHARED / "prefect-client"),
+        PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL="CRITICAL",
+    )
+# Python's default has the collector walk the libraries' millions of objects again and again.
+gc.set_threshold(100_000)
+
+
+def pytest_collection(session):
+    # Setting up its logging closes every handler, and TensorFlow's would close pytest's output.
+    importlib.import_module("prefect.main")
+
+
+def pytest_collection_finish():
+    gc.freeze()
+
+
+def pytest_unconfigure():
+    """Stop the Prefect server, which outlives the worker that started it."""
+    if not IS_WORKER:
+        with suppress(FileNotFoundError, ProcessLookupError):
+            os.kill(int((SHARED / "prefect" / "pid").read_text()), signal.SIGKILL)
 
 
 @pytest.fixture(scope="session")
@@ -52,13 +69,20 @@ def chromium():
 
 @pytest.fixture(scope="session")
 def prefect_api():
-    own = running_prefect(Path(PREFECT_HOME.name), PREFECT_PORT)
-    with nullcontext(RUNNING_PREFECT) if RUNNING_PREFECT else own as url:
-        yield url
-        # Prefect sends its logs from a thread, and would complain at exit that the server is gone.
-        from prefect.logging.handlers import APILogWorker
+    """One server for all workers."""
+    url = os.environ["PREFECT_API_URL"]
 
-        APILogWorker.drain_all()
+    def start(home):
+        # No test of this server needs schedules or automations, and they would poll all the time.
+        (home / "pid").write_text(str(start_prefect(home, url, "--no-services").pid))
+
+    if not RUNNING_PREFECT:
+        built_once("prefect", start)
+    yield url
+    # Prefect sends its logs from a thread, and would complain at exit that the server is gone.
+    from prefect.logging.handlers import APILogWorker
+
+    APILogWorker.drain_all()
 
 
 @pytest.fixture(scope="session")
@@ -89,18 +113,27 @@ def empty(tmp_path, prefect_api):
 
 
 @pytest.fixture(scope="session")
-def trained_folder(tmp_path_factory, prefect_api, company):
-    workspace = Workspace(tmp_path_factory.mktemp("trained"))
-    labelled = workspace.write(company.labelled(days_ago(400)), "labelled.csv")
-    workspace.churn("init", labelled, "--id", ID, "--label", LABEL)
-    workspace.churn("train")
-    return workspace.folder
+def trained_folder(company):
+    def build(folder):
+        project = Workspace(folder)
+        labelled = project.write(company.labelled(days_ago(400)), "labelled.csv")
+        project.churn("init", labelled, "--id", ID, "--label", LABEL)
+        project.configure("model", network="plain", epochs=15)
+        project.train()
+
+    return built_once("trained", build)
 
 
 @pytest.fixture
-def trained(tmp_path, trained_folder):
-    """A copy of a project whose model v1 learned from labelled.csv, on SQLite."""
+def trained_without_prefect(tmp_path, trained_folder):
+    """A copy of a project whose model v1, a plain network, learned from labelled.csv, on SQLite."""
     return Workspace(shutil.copytree(trained_folder, tmp_path / "copy"))
+
+
+@pytest.fixture
+def trained(trained_without_prefect, prefect_api):
+    """The same, for a test that runs validate, train, score or backfill as a command."""
+    return trained_without_prefect
 
 
 @pytest.fixture

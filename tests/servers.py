@@ -3,6 +3,7 @@
 import os
 import shutil
 import socket
+import ssl
 import subprocess
 import sys
 import tempfile
@@ -19,6 +20,7 @@ NO_TELEMETRY = {
     "PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY": "false",
     "DO_NOT_TRACK": "1",
 }
+NO_CERTIFICATES = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
 
 
 def skip_outside_ci(reason):
@@ -93,17 +95,30 @@ class Postgres:
         subprocess.run(command, cwd=self.folder, user=self._user, check=True, capture_output=True)
 
 
+def start_prefect(home, url, *options):
+    """Return the server's process, once it answers at this address."""
+    settings = NO_TELEMETRY | {"PREFECT_HOME": str(home), "PREFECT_API_URL": url}
+    port = str(httpx.URL(url).port)
+    command = [sys.executable, "-m", "prefect", "server", "start", "--no-ui", "--port", port]
+    home.mkdir(parents=True, exist_ok=True)
+    with (home / "server.log").open("w") as log:
+        streams = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log}
+        server = subprocess.Popen([*command, *options], env=os.environ | settings, **streams)
+    try:
+        wait_until(lambda: server.poll() or answers(f"{url}/health"), 180, "the Prefect server")
+        assert server.poll() is None, (home / "server.log").read_text()
+    except BaseException:
+        server.kill()
+        raise
+    return server
+
+
 @contextmanager
 def running_prefect(home, port):
     """Yield the API's address."""
     url = f"http://127.0.0.1:{port}/api"
-    settings = NO_TELEMETRY | {"PREFECT_HOME": str(home), "PREFECT_API_URL": url}
-    command = [sys.executable, "-m", "prefect", "server", "start", "--no-ui", "--port", str(port)]
-    home.mkdir(parents=True, exist_ok=True)
-    with (home / "server.log").open("w") as log:
-        server = subprocess.Popen(command, env=os.environ | settings, stdout=log, stderr=log)
+    server = start_prefect(home, url)
     try:
-        wait_until(lambda: answers(f"{url}/health"), 180, "the Prefect server")
         yield url
     finally:
         server.terminate()
@@ -112,6 +127,7 @@ def running_prefect(home, port):
 
 def answers(url):
     try:
-        return httpx.get(url).is_success
+        # Loading the certificates for each try would take a core from the server that is starting.
+        return httpx.get(url, verify=NO_CERTIFICATES).is_success
     except httpx.TransportError:
         return False

@@ -69,6 +69,29 @@ class Workspace:
         assert result.status == 1, result.text
         return result.text
 
+    def score(self, file=None, **options):
+        """Publish a night through the Python API, which spares Prefect, and return the summary."""
+        from churn.api import Project
+
+        with mock.patch.dict(os.environ, self.environment):
+            return str(Project(self.folder).score(file and self.folder / file, **options))
+
+    def publish(self, company, days, **options):
+        """The same, for the company's extract of so many days ago, saved as tonight.csv."""
+        name = self.write(company.extract(days_ago(days)))
+        return self.score(name, **{"as_of": days_ago(days)} | options)
+
+    def train(self, file=None, **options):
+        """Train through the Python API, but in this process, which spares importing TensorFlow."""
+        from churn import api
+        from churn.model.workers import fit_here
+
+        with (
+            mock.patch.dict(os.environ, self.environment),
+            mock.patch.object(api, "fit_in_subprocesses", fit_here),
+        ):
+            return str(api.Project(self.folder).train(file and self.folder / file, **options))
+
     def spawn(self, *arguments, **environment):
         """Start a command as a process of its own."""
         return subprocess.Popen(

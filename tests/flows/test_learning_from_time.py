@@ -6,6 +6,7 @@ import pytest
 from churn.demo.company import ID, Company
 from churn.demo.deliveries import EVENTS, EXTRACTS, deliver, weekly
 from churn.extracts.dated_paths import dated_path
+from sharing import built_once
 from workspace import Workspace, days_ago
 
 FIRST_NIGHT = days_ago(42)
@@ -17,20 +18,19 @@ def lingering():
     return Company(3000, start=days_ago(210), days=220, linger_days=10, price_rise_effect=6)
 
 
-@pytest.fixture(scope="module")
-def history_folder(tmp_path_factory, prefect_api, lingering):
-    project = Workspace(tmp_path_factory.mktemp("history"))
+def start_from_history(project, lingering):
     deliver(lingering, project.folder, weekly(days_ago(210), days_ago(0)))
     decided = project.churn("init", EXTRACTS, "--id", ID, "--events", EVENTS)
     assert "Imported 31 snapshots" in decided and "outcomes of 25 are known" in decided
     project.configure("outcomes", max_rows=10_000, segment="Contract", change_features="on")
-    assert "Validated across time" in project.churn("train", "--as-of", FIRST_NIGHT)
-    return project.folder
+    project.configure("model", network="plain", epochs=8, batch_size=128)
+    assert "Validated across time" in project.train(as_of=FIRST_NIGHT)
 
 
 @pytest.fixture
-def project(tmp_path, history_folder):
-    return Workspace(shutil.copytree(history_folder, tmp_path / "copy"))
+def project(tmp_path, lingering, prefect_api):
+    built = built_once("history", lambda folder: start_from_history(Workspace(folder), lingering))
+    return Workspace(shutil.copytree(built, tmp_path / "copy"))
 
 
 def test_known_leavers_are_not_scored_and_the_horizon_is_shown(project, lingering):

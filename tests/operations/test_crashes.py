@@ -40,7 +40,7 @@ def during_the_load(monkeypatch, event, afterwards=lambda: None):
     monkeypatch.setattr(PostgresBackend, "_build_index", interrupted)
 
 
-def test_readers_keep_a_whole_night_when_scoring_is_killed(trained_folder, postgres):
+def test_readers_keep_a_whole_night_when_scoring_is_killed(trained_folder, postgres, prefect_api):
     options = ["--kills", "3", "--rows", "5000", "--trained", trained_folder]
     done = subprocess.run([sys.executable, BENCHMARK, *options], capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr

@@ -10,11 +10,6 @@ def with_events(project, company):
     project.configure("outcomes", id=ID, date=EVENT_DATE)
 
 
-def score(project, company, days):
-    name = project.write(company.extract(days_ago(days)))
-    return project.churn("score", name, "--as-of", days_ago(days))
-
-
 def listed(project):
     return [
         id for (id,) in project.sql("SELECT customer_id FROM churn_call_list ORDER BY priority")

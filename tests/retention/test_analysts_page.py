@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 import sqlalchemy as sa
 
-from retention.calling_project import score, with_events
+from retention.calling_project import with_events
 from workspace import days_ago
 
 PAGE = (Path(__file__).parents[2] / "docs" / "sql.md").read_text("utf-8")
@@ -32,7 +32,7 @@ def test_an_analyst_can_do_all_that_the_page_says_and_no_more(on_each_database, 
     if project.url:
         project.configure("database", schema="churn")
         project.churn("promote", "v1")
-    score(project, company, 50)
+    project.publish(company, 50)
     rows = company.extract(days_ago(0)).to_pandas()
     rows.loc[0, "customerID"] = None
     project.churn("score", project.write(rows))

@@ -5,7 +5,7 @@ import sqlalchemy as sa
 from churn.database.call_lists import needed_from, undo_call_list
 from churn.database.opening import open_database
 from churn.settings.retention import OWN_COLUMNS
-from retention.calling_project import contact, listed, opt_out, score, with_events
+from retention.calling_project import contact, listed, opt_out, with_events
 from workspace import days_ago
 
 BY_VALUE = "SELECT customer_id FROM churn_scores ORDER BY value_at_risk DESC, risk_rank"
@@ -21,7 +21,7 @@ def test_the_list_fills_capacity_by_value_at_risk_and_honours_the_team_at_once(
 ):
     project = on_each_database
     project.configure("retention", capacity=20, value="MonthlyCharges")
-    score(project, company, 1)
+    project.publish(company, 1)
     first, yesterday = listed(project), project.scores()
     assert first == [id for (id,) in project.sql(BY_VALUE)][:20]
     assert project.sql("SELECT * FROM churn_campaign_effect") == []
@@ -35,7 +35,7 @@ def test_the_list_fills_capacity_by_value_at_risk_and_honours_the_team_at_once(
     project.sql(long_ago)
     assert listed(project) == first[4:]
 
-    said = score(project, company, 0)
+    said = project.publish(company, 0)
     assert "1 opted out, 3 contacted within the cool-down, 0 in the control group" in said
     assert listed(project) == [id for (id,) in project.sql(BY_VALUE) if id not in first[:4]][:20]
     fees = company.extract(days_ago(0)).to_pandas().set_index("customerID")["MonthlyCharges"]
@@ -60,10 +60,10 @@ def test_controls_keep_their_scores_and_no_rerun_or_old_date_enrols_anybody_twic
 ):
     project = on_each_database
     with_events(project, company)
-    assert "already stale" in score(project, company, 5)
+    assert "already stale" in project.publish(company, 5)
     assert enrolled(project) == set()
 
-    said = score(project, company, 0)
+    said = project.publish(company, 0)
     run_id = project.value("SELECT run_id FROM churn_status")
     first, controls = listed(project), enrolled(project, "is_control")
     assert len(first) == 100
@@ -76,9 +76,9 @@ def test_controls_keep_their_scores_and_no_rerun_or_old_date_enrols_anybody_twic
 
     contact(project, *first[:30])
     project.configure("retention", capacity=90)
-    score(project, company, 0)
+    project.publish(company, 0)
     assert listed(project) == first[30:90]
-    score(project, company, 1)
+    project.publish(company, 1)
     assert enrolled(project) == {*first, *controls}
     effect = project.sql(
         "SELECT status, treated_customers, treated_contacted, control_customers, difference"
@@ -143,8 +143,8 @@ def test_a_long_query_delays_a_new_column_and_not_the_scores(trained, postgres, 
     trained.configure("retention", carry=["Contract"])
     with psycopg.connect(trained.url) as analyst:
         analyst.execute("SELECT count(*) FROM churn_scores")
-        assert "The next night will try again" in score(trained, company, 1)
-    score(trained, company, 0)
+        assert "The next night will try again" in trained.publish(company, 1)
+    trained.publish(company, 0)
     assert trained.value('SELECT count("Contract") FROM churn_scores') == len(trained.scores())
 
 

@@ -11,7 +11,7 @@ from churn.database import sqlite
 from churn.database.locks import database_lock
 from churn.database.opening import open_database
 from churn.erasure.erased_customers import ErasedCustomers
-from retention.calling_project import contact, listed, opt_out, score, with_events
+from retention.calling_project import contact, listed, opt_out, with_events
 from servers import postgres_programs, wait_until
 from workspace import days_ago
 
@@ -115,7 +115,7 @@ def test_training_skips_the_erased_and_a_lost_register_is_noticed(trained):
 
 
 def test_the_next_run_finishes_an_erasure_that_was_killed(trained, company):
-    score(trained, company, 1)
+    trained.publish(company, 1)
     id = listed(trained)[0]
     with database_lock(open_database("sqlite:///churn.db", trained.folder), "publishing"):
         process = trained.spawn("erase", id)
@@ -123,13 +123,13 @@ def test_the_next_run_finishes_an_erasure_that_was_killed(trained, company):
         process.kill()
         process.communicate()
     assert id in trained.scores()
-    assert "Finished an erasure" in score(trained, company, 0)
+    assert "Finished an erasure" in trained.publish(company, 0)
     assert places_of(trained, id) == set()
 
 
 def test_erase_admits_that_an_open_query_keeps_an_old_copy(trained, company, monkeypatch):
     monkeypatch.setattr(sqlite, "READER_WAIT_SECONDS", 0)
-    score(trained, company, 0)
+    trained.publish(company, 0)
     id = listed(trained)[0]
     with closing(sqlite3.connect(trained.folder / "churn.db")) as analyst:
         analyst.execute("BEGIN")
@@ -141,7 +141,7 @@ def test_erase_admits_that_an_open_query_keeps_an_old_copy(trained, company, mon
 
 
 def test_a_damaged_snapshot_is_named_and_the_rest_is_still_erased(trained, company):
-    score(trained, company, 0)
+    trained.publish(company, 0)
     id, damaged = listed(trained)[0], trained.folder / "snapshots" / "2020-01-01.parquet"
     damaged.write_text("not Parquet")
     assert re.search("unfinished.*2020-01-01", trained.refused("erase", id))

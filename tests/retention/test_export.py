@@ -5,7 +5,7 @@ import openpyxl
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from retention.calling_project import listed, score
+from retention.calling_project import listed
 from workspace import days_ago
 
 FORMULAS = ["=1+1", "+SUM(A1)", "-2+3", "@cmd", "＝1+1", "{=1+1}", "http://example.com", "a\x01b"]
@@ -53,7 +53,7 @@ def test_every_format_holds_the_view_and_no_formula(on_each_database, company):
 
 
 def test_export_refuses_what_would_lose_data_or_mislead(trained, company):
-    score(trained, company, 5)
+    trained.publish(company, 5)
     source = (trained.folder / "tonight.csv").read_bytes()
     assert "didn't write it" in trained.refused("export", "scores", "tonight.csv")
     assert (trained.folder / "tonight.csv").read_bytes() == source
