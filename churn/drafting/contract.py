@@ -42,7 +42,7 @@ def draft_contract(
     *,
     id: str | None,
     label: str | None,
-    positive: str | None = None,
+    positive: str | Sequence[str] | None = None,
     ignore: Sequence[str] = (),
     as_of: date | None = None,
     format: Format | None = None,
@@ -69,10 +69,12 @@ def draft_contract(
     names = [name for name in cell_columns(survey.cells) if name not in (id, label)]
     ignored = _match_ignored(names, ignore, selection.source_name)
     format, columns = _guess_columns(survey.cells, names, ignored, format, as_of)
+    positives = (positive,) if isinstance(positive, str) else tuple(positive or ())
     negative: tuple[str, ...] = ()
     if label is not None:
         labels = _relabel(survey.labels, format.decimal)
-        positive, negative = decide_outcomes(label, labels, positive)
+        positives, negative = decide_outcomes(label, labels, positives)
+    positive = positives[0] if len(positives) == 1 else positives or None
     contract = Contract(
         id=id, label=label, positive=positive, negative=negative, format=format, columns=columns
     )
@@ -90,9 +92,8 @@ def draft_contract(
     sample = typed(contract)
     churned = 0
     if label is not None:
-        churned = sum(
-            n for value, n in labels.items() if match_key(value) == match_key(positive or "")
-        )
+        keys = set(map(match_key, positives))
+        churned = sum(n for value, n in labels.items() if match_key(value) in keys)
         if survey.unlabelled:
             notes.append(f"Rows with no label, which training skips: {survey.unlabelled:,}.")
     notes += _describe_faults(sample, survey.rows)

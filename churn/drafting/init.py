@@ -44,7 +44,7 @@ class InitOptions:
     source: Path | SqlSettings
     id: str | None
     label: str | None = None
-    positive: str | None = None
+    positive: str | Sequence[str] | None = None
     ignore: Sequence[str] = ()
     as_of: date | None = None
     format: Format = field(default_factory=Format)
@@ -148,9 +148,11 @@ def _start_from_history(
 
 def describe_label(draft: Draft) -> list[str]:
     contract = draft.contract
+    left, stayed = " or ".join(contract.positives), " or ".join(contract.negative)
     return [
         f"Read {draft.rows:,} rows. {draft.churned:,} customers left "
-        f"({draft.churned / draft.rows:.1%}): those whose {contract.label} is {contract.positive}."
+        f"({draft.churned / draft.rows:.1%}): those whose {contract.label} is {left}.",
+        f"Counted as staying: those whose {contract.label} is {stayed}.",
     ]
 
 

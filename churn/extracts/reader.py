@@ -165,12 +165,12 @@ def _parse(
 
 def _parse_outcomes(labels: pa.Array, contract: Contract) -> Parsed:
     meanings = dict.fromkeys(map(category_key, contract.negative), False)
-    if contract.positive is None:
+    if not contract.positives:
         raise ChurnError(
             "The project doesn't say which value of the label means that a customer left.",
             'Add positive = "VALUE" under [customers] in churn.toml.',
         )
-    meanings[category_key(contract.positive)] = True
+    meanings |= dict.fromkeys(map(category_key, contract.positives), True)
     # With no negative values listed, whatever isn't positive stayed.
     other = None if contract.negative else False
     outcomes = [meanings.get(match_key(label), other) for label in labels.dictionary.to_pylist()]

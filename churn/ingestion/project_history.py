@@ -43,16 +43,23 @@ def read_history(project: Project, today: date | None = None) -> History | None:
     if settings is None or events is None:
         return None
     snapshots, erased = snapshots_of(project), erased_customers(project).among
-    return open_history(
-        events, settings, snapshots, today or project.today(), project.outcomes, erased
-    )
+    today, rolled_back = today or project.today(), _rolled_back_runs(project)
+    return open_history(events, settings, snapshots, today, project.outcomes, erased, rolled_back)
 
 
 @step("Keep the churn events")
 def keep_events(project: Project, run: Run, history: History | None) -> None:
     """Save what was read, once its run has passed. Hold the run's lock: erasures wait for it."""
-    if history:
-        keep_history(history, project.outcomes)
+    if history is None:
+        return
+    nights = sorted(each.run_id for each in runs.published_runs(project.database, "score"))
+    # Only a night can be rolled back, so it answers for what was kept since the one before.
+    since = nights[-2] if len(nights) > 1 and nights[-1] == run.id else None
+    keep_history(history, project.outcomes, run.id, _rolled_back_runs(project), since)
+
+
+def _rolled_back_runs(project: Project) -> list[int]:
+    return [each.run_id for each in runs.published_runs(project.database, status="rolled back")]
 
 
 def control_weights(project: Project, history: History) -> ControlWeights:

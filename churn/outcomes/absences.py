@@ -1,7 +1,4 @@
-"""When each leaver dropped out of the extracts. One who is listed after that has come back.
-
-Being listed is no proof alone: many extracts go on listing leavers, for days or for ever.
-"""
+"""When each leaver dropped out of the extracts, searched for in the snapshots."""
 
 import json
 from collections.abc import Mapping
@@ -10,60 +7,74 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from churn.extracts.id_index import Mask
-from churn.snapshots.files import on_disk, read_ids, read_kept
+from churn.snapshots.files import listed_in, on_disk, read_kept
 
 # Of snapshots larger than this, one a week is searched, so that most nights read one at most.
 LARGE_SNAPSHOT_BYTES = 16_000_000
-LONG_AGO = np.timedelta64(90, "D")
-MIN_OLD_LEAVERS = 20
-MAX_COMEBACKS = 0.25
+# An absence is confirmed by another snapshot this much later: one extract may be short.
+CONFIRMED_AFTER = np.timedelta64(7, "D")
+UNKNOWN = np.datetime64("NaT", "D")
+
+KEYS = ["id", "left_on"]
+FOUND = {
+    # The first snapshot, from left_on, that lacks the id.
+    "missed_on": pa.date32(),
+    # The first of an unbroken series that lack it, and the one that confirmed that series.
+    "gone_on": pa.date32(),
+    "confirmed_on": pa.date32(),
+    # Whether the last snapshot before left_on had the id. Extracts may cover only a region.
+    "was_listed": pa.bool_(),
+}
 
 
 def find_absences(
     departures: pa.Table, snapshots: Mapping[date, Path], cache: Path | None = None
 ) -> pa.Table:
-    """Return id, left_on and gone_on: the first snapshot, from left_on, that lacks the id.
+    """Return each departure's KEYS and FOUND.
 
     The cache is an earlier result, which spares reading the same snapshots again. The result has
     metadata if it differs from the cache.
     """
-    stamps = _choose_snapshots(snapshots)
-    witnesses = {day: snapshots[day] for day in stamps}
+    stamps = searched_snapshots(snapshots)
     rows, searched = _recall(departures, cache)
-    first_unread = min((day for day in witnesses if stamps[day] not in searched), default=date.max)
-    left_on = rows["left_on"].to_numpy()
-    gone_on = rows["gone_on"].to_numpy().copy()
-    gone_on[gone_on >= np.datetime64(first_unread)] = np.datetime64("NaT")
+    first_unread = _first_difference(stamps, searched)
+    left_on, missed_on, gone_on, confirmed_on = (
+        rows[name].to_numpy().copy() for name in ("left_on", "missed_on", "gone_on", "confirmed_on")
+    )
     is_new = rows["known"].is_null().to_numpy()
-
-    for number, (day, path) in enumerate(witnesses.items()):
-        pending = np.isnat(gone_on) & (left_on <= np.datetime64(day))
-        if day < first_unread:
-            pending &= is_new
-        if not pending.any():
-            continue
-        if number == 0:
-            listed = _listed(rows["id"], path)
-            # Nobody saw these go. But if the extracts have dropped most of them, the rest are back.
-            old = left_on < np.datetime64(day) - LONG_AGO
-            if old.sum() >= MIN_OLD_LEAVERS and listed[old].mean() <= MAX_COMEBACKS:
-                gone_on[old] = np.datetime64(day) - 1
-                pending &= ~old
-            absent = ~listed[pending]
-        else:
-            absent = ~_listed(rows["id"].filter(pending), path)
-        gone_on[np.flatnonzero(pending)[absent]] = day
-
-    absences = rows.select(["id", "left_on"]).append_column("gone_on", pa.array(gone_on))
     has_changed = is_new.any() or first_unread != date.max
+    if first_unread <= max(searched, default=date.min):
+        # The past has changed. Only what was found in snapshots since pruned can't be redone.
+        is_new = is_new | ~(confirmed_on < np.datetime64(first_unread))
+        oldest = np.datetime64(min(stamps, default=first_unread))
+        missed_on[is_new & (missed_on >= oldest)] = UNKNOWN
+        gone_on[is_new] = confirmed_on[is_new] = UNKNOWN
+
+    was_listed = rows["was_listed"].cast(pa.int8()).fill_null(-1).to_numpy().copy()
+    before = np.searchsorted(np.array(list(stamps), "datetime64[D]"), left_on) - 1
+    for number, day in enumerate(stamps):
+        now = np.datetime64(day)
+        pending = np.isnat(confirmed_on) & (left_on <= now) & (is_new | (day >= first_unread))
+        # This can wait for a night that has a new snapshot to read anyway.
+        unplaced = (before == number) & (was_listed < 0) & (first_unread != date.max)
+        if not (wanted := pending | unplaced).any():
+            continue
+        listed = np.zeros(len(rows), np.bool_)
+        listed[wanted] = listed_in(snapshots[day], rows["id"].filter(wanted))
+        was_listed[unplaced] = listed[unplaced]
+        absent = pending & ~listed
+        gone_on[pending & listed] = UNKNOWN
+        missed_on[absent & np.isnat(missed_on)] = now
+        gone_on[absent & np.isnat(gone_on)] = now
+        confirmed_on[absent & (gone_on + CONFIRMED_AFTER <= now)] = now
+
+    found = [missed_on, gone_on, confirmed_on, pa.array(was_listed > 0, mask=was_listed < 0)]
     read = {"read": json.dumps([*stamps.values()])} if has_changed else None
-    return absences.replace_schema_metadata(read)
+    return pa.table([*rows.select(KEYS).columns, *found], [*KEYS, *FOUND], metadata=read)
 
 
-def _choose_snapshots(snapshots: Mapping[date, Path]) -> dict[date, str]:
+def searched_snapshots(snapshots: Mapping[date, Path]) -> dict[date, str]:
     """Return the dates to search, oldest first, each with text that changes when its file does."""
     stamps, weeks = {}, set()
     for day, path in sorted(on_disk(snapshots).items()):
@@ -74,20 +85,27 @@ def _choose_snapshots(snapshots: Mapping[date, Path]) -> dict[date, str]:
     return stamps
 
 
-def _recall(departures: pa.Table, cache: Path | None) -> tuple[pa.Table, set[str]]:
-    keys = ["id", "left_on"]
-    rows = departures.group_by(keys, use_threads=False).aggregate([])
+def _first_difference(stamps: Mapping[date, str], searched: Mapping[date, str]) -> date:
+    """Return the first date whose snapshot is new, replaced or withdrawn. Pruning is no change."""
+    oldest = min(stamps, default=date.max)
+    days = (day for day in {*stamps, *searched} if stamps.get(day) != searched.get(day))
+    return min((day for day in days if day >= oldest), default=date.max)
+
+
+def _recall(departures: pa.Table, cache: Path | None) -> tuple[pa.Table, dict[date, str]]:
+    rows = departures.group_by(KEYS, use_threads=False).aggregate([])
     if cache is None or not cache.exists():
-        rows = rows.append_column("gone_on", pa.nulls(len(rows), pa.date32()))
-        return rows.append_column("known", pa.nulls(len(rows), pa.bool_())), set()
+        for name, kind in (FOUND | {"known": pa.bool_()}).items():
+            rows = rows.append_column(name, pa.nulls(len(rows), kind))
+        return rows, {}
     earlier = read_kept(cache)
-    searched = set(json.loads(earlier.schema.metadata[b"read"]))
+    stamps = json.loads(earlier.schema.metadata[b"read"])
+    searched = {date.fromisoformat(stamp.split()[0]): stamp for stamp in stamps}
+    if "confirmed_on" not in earlier.column_names:
+        # Earlier releases believed one snapshot, so those that are still there are searched again.
+        for name in ("missed_on", "confirmed_on"):
+            earlier = earlier.append_column(name, earlier["gone_on"])
+        earlier = earlier.append_column("was_listed", pa.nulls(len(earlier), pa.bool_()))
+        searched = dict.fromkeys(searched, "")
     earlier = earlier.append_column("known", pa.repeat(True, len(earlier)))
-    return rows.join(earlier, keys, use_threads=False), searched
-
-
-def _listed(ids: pa.ChunkedArray, snapshot: Path) -> Mask:
-    # The few ids go in the hash table, and the snapshot's many stream past it.
-    found = [part.filter(pc.is_in(part, ids)) for part in read_ids(snapshot)]
-    listed: Mask = pc.is_in(ids, pa.chunked_array(found, pa.string())).to_numpy()
-    return listed
+    return rows.join(earlier, KEYS, use_threads=False), searched

@@ -1,24 +1,22 @@
-"""Who left and when: read from the company's source, and kept in case the source forgets."""
+"""Reads the company's churn events, or its table of subscriptions."""
 
 from dataclasses import dataclass
-from pathlib import Path
+from datetime import date
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from churn.errors import ChurnError
+from churn.extracts.placeholders import MIN_ROWS, MIN_SHARE, find_placeholders
 from churn.extracts.reader import read_table
 from churn.extracts.source import EmptySourceError, Source
 from churn.settings.contract import FAULT, SOURCE_ROW, Column, Contract
 from churn.settings.outcomes import OutcomeSettings
-from churn.snapshots.files import read_kept
 
 # A row with no left_on is a subscription that is still running.
 SCHEMA = pa.schema({"id": pa.string(), "left_on": pa.date32(), "started_on": pa.date32()})
 
 MAX_UNREADABLE = 0.01
-MAX_WITHDRAWN = 0.05
-FEW_EVENTS = 3
 
 
 @dataclass(frozen=True)
@@ -26,65 +24,60 @@ class Events:
     rows: pa.Table
     # What the run's summary should say about them. It holds no customer's values.
     notes: tuple[str, ...] = ()
+    # The dates that the source writes for "no end".
+    placeholders: tuple[date, ...] = ()
 
     @property
-    def departures(self) -> pa.Table:
+    def ended(self) -> pa.Table:
         return self.rows.filter(pc.field("left_on").is_valid())
 
 
-def read_events(source: Source, settings: OutcomeSettings) -> Events:
-    names = [name for name in (settings.date, settings.start) if name]
-    columns = {name: Column(type="date") for name in names}
+def read_events(source: Source, settings: OutcomeSettings, today: date | None = None) -> Events:
+    """Return the source's distinct rows, with placeholder ends made blank."""
+    # Someone who left in July was still a customer on its first day.
+    columns = {settings.date: Column(type="date", month_day="last")}
+    if settings.start:
+        columns[settings.start] = Column(type="date")
     contract = Contract(id=settings.id, format=settings.format, columns=columns)
     try:
-        rows = read_table(source, contract, need_id=True, need_label=False)
+        table = read_table(source, contract, need_id=True, need_label=False)
     except EmptySourceError as error:
         # Unlike an extract, a list of leavers may be empty. Maturity won't take it at its word.
         return Events(SCHEMA.empty_table(), (error.problem,))
-    good = rows.filter(rows[FAULT].is_null())
+    good = table.filter(table[FAULT].is_null())
     started = good[settings.start] if settings.start else pa.nulls(len(good), pa.date32())
-    events = Events(_distinct(pa.table([good[settings.id], good[settings.date], started], SCHEMA)))
-    if len(good) == len(rows):
-        return events
-    lines = rows[SOURCE_ROW].filter(rows[FAULT].is_valid())
+    rows = pa.table([good[settings.id], good[settings.date], started], SCHEMA)
+    placeholders = placeholder_ends(rows, today or date.today())
+    is_open = pc.is_in(rows["left_on"], pa.array(placeholders, pa.date32()))
+    rows = rows.set_column(1, "left_on", pc.if_else(is_open, None, rows["left_on"]))
+    rows = rows.group_by(rows.column_names, use_threads=False).aggregate([])
+    notes = _report_unreadable(table, len(rows) - rows["left_on"].null_count)
+    return Events(rows, notes, placeholders)
+
+
+def placeholder_ends(rows: pa.Table, today: date) -> tuple[date, ...]:
+    """Return the ends that stand for none: far ones, and common ones that precede their starts."""
+    backwards = pc.greater(pc.days_between(rows["left_on"], rows["started_on"]), 31)
+    ends = pa.table({"day": rows["left_on"], "backwards": backwards}).drop_null()
+    days = ends.group_by("day").aggregate([("backwards", "mean"), ("backwards", "count")])
+    common = pc.field("backwards_count") >= max(MIN_ROWS, MIN_SHARE * len(ends))
+    early = days.filter(common & (pc.field("backwards_mean") > 0.25))["day"].to_pylist()
+    return tuple(sorted({*find_placeholders(rows["left_on"], today), *early}))
+
+
+def _report_unreadable(table: pa.Table, ends: int) -> tuple[str, ...]:
+    lines = table[SOURCE_ROW].filter(table[FAULT].is_valid())
+    if not len(lines):
+        return ()
     problem = (
         f"{len(lines):,} of the churn events have no id or an unreadable date, "
         f"the first on line {lines[0].as_py()}."
     )
-    if len(lines) > MAX_UNREADABLE * len(events.departures):
+    if len(lines) > MAX_UNREADABLE * ends:
         raise ChurnError(
             f"{problem} Those customers would be counted as having stayed.",
-            "Correct the events, or say how they are written under [outcomes.format] "
-            "in churn.toml.",
+            "Give every row an id, and a date such as 2026-03-01 or a blank. For dates like "
+            "01/03/2026, set date_order under [outcomes.format] in churn.toml (--date-order for "
+            "init).",
         )
-    return Events(events.rows, (f"{problem} They are left out.",))
-
-
-def with_kept_events(fresh: Events, path: Path, read_as: str = "") -> Events:
-    """Return the source's events and those it has lost since earlier runs.
-
-    A few events gone from among the source's own dates are corrections, and are dropped. Older
-    ones, newer ones, or many at once mean that the source was purged or cut short, unless the
-    settings that it is `read_as` have changed too: then the kept events had been misread.
-    """
-    kept = read_kept(path) if path.exists() else SCHEMA.empty_table()
-    departures = fresh.departures
-    lost = kept.join(departures.select(["id", "left_on"]), ["id", "left_on"], join_type="left anti")
-    if len(departures):
-        span = pc.min_max(departures["left_on"])
-        inside = (pc.field("left_on") > span["min"]) & (pc.field("left_on") < span["max"])
-        if len(lost.filter(inside)) <= max(FEW_EVENTS, MAX_WITHDRAWN * len(kept.filter(inside))):
-            lost = lost.filter(~inside)
-        elif kept.schema.metadata[b"read_as"] != read_as.encode():
-            lost = SCHEMA.empty_table()
-    if not len(lost):
-        return fresh
-    note = (
-        f"{len(lost):,} churn events are no longer in the source, and still count. "
-        f"If they were mistakes, delete {path.parent.name}/{path.name}."
-    )
-    return Events(pa.concat_tables([fresh.rows, lost]), (*fresh.notes, note))
-
-
-def _distinct(rows: pa.Table) -> pa.Table:
-    return rows.group_by(rows.column_names, use_threads=False).aggregate([])
+    return (f"{problem} They are left out.",)

@@ -1,6 +1,6 @@
 """Snapshots and churn events together: who could be scored on a date, and who then left."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 from datetime import date, timedelta
 from functools import cached_property
@@ -13,12 +13,16 @@ from numpy.typing import NDArray
 
 from churn.errors import ChurnError
 from churn.extracts.id_index import IdIndex, Ids, IsErased, Mask, hash_ids, nobody
+from churn.extracts.placeholders import day_number, day_numbers
 from churn.extracts.source import Source
 from churn.files import file_lock
-from churn.outcomes.absences import find_absences
-from churn.outcomes.events import Events, read_events, with_kept_events
+from churn.outcomes.absences import KEYS, find_absences, searched_snapshots
+from churn.outcomes.comebacks import back_if_listed_from, days_leavers_stay_listed
+from churn.outcomes.events import Events, read_events
+from churn.outcomes.kept_events import KeptEvents
 from churn.outcomes.maturity import Maturity, find_maturity
 from churn.outcomes.population import Population, SnapshotPopulation
+from churn.outcomes.subscriptions import are_term_ends, count_running, find_departures
 from churn.settings.outcomes import OutcomeSettings
 from churn.snapshots.files import on_disk, refuse_to_replace, write_snapshot
 
@@ -41,7 +45,7 @@ class Leavers:
 
 @dataclass(frozen=True)
 class History:
-    """What is known on `today`. Snapshots and events dated later have no effect."""
+    """What is known on `today`."""
 
     snapshots: Mapping[date, Path]
     events: Events
@@ -50,8 +54,21 @@ class History:
     cache: Path | None = None
 
     @cached_property
+    def departures(self) -> pa.Table:
+        """Each time that a customer left or is due to: id, left_on, started_on and back_on."""
+        if not self._has_term_ends:
+            return self._last_ends
+        # The end of a term is a leaving only once the time to renew it has passed.
+        last = self.today - timedelta(self.settings.grace_days)
+        return self._last_ends.filter(pc.field("left_on") < pa.scalar(last))
+
+    @cached_property
     def maturity(self) -> Maturity:
-        return find_maturity(self.events.rows["left_on"], self.settings, self.today)
+        signs_of_life = self.departures["left_on"]
+        if self._has_term_ends and len(self.events.ended) > 2 * len(self._last_ends):
+            # Terms go on ending in a table that has stalled. It is their renewals that stop.
+            signs_of_life = pa.chunked_array(self.events.rows["started_on"].chunks, pa.date32())
+        return find_maturity(signs_of_life, self.settings, self.today)
 
     @cached_property
     def population(self) -> Population:
@@ -74,17 +91,27 @@ class History:
         return replace(self, settings=self.settings.model_copy(update={"horizon_days": days}))
 
     def already_left(self, as_of: date) -> Leavers:
-        """Return who left on or before that date, and has not come back. They are not eligible."""
-        day = pa.scalar(as_of)
-        never_gone = pc.field("gone_on").is_null() | (pc.field("gone_on") >= day)
-        left = self.absences.filter((pc.field("left_on") <= day) & never_gone)["id"]
-        running = pc.field("left_on").is_null() | (pc.field("left_on") > day)
-        subscribed = self.events.rows.filter((pc.field("started_on") <= day) & running)["id"]
-        return Leavers(left.filter(pc.invert(pc.is_in(left, subscribed))))
+        """Return who is not eligible on that date, even though its extract may list them.
+
+        Ask it about listed customers. For those who are missing, see `left_between`.
+        """
+        return Leavers(self._ids_not_eligible(as_of))
+
+    def left_between(self, first: date, last: date) -> Leavers:
+        """Return who left on those two days or between them, whether or not that is mature."""
+        return Leavers(self.ids_leaving_between(first, last))
 
     def left_within_horizon(self, as_of: date) -> Leavers:
         """Return who left after that date, up to and including the horizon's last day."""
         return Leavers(self.ids_leaving_after(as_of))
+
+    def notices(self, as_of: date) -> pa.Table:
+        """Return id and leaves_on for the eligible customers who are known to leave later."""
+        ahead = self.departures.filter(pc.field("left_on") > pa.scalar(as_of))
+        if len(ahead):
+            ahead = ahead.filter(pc.invert(pc.is_in(ahead["id"], self._ids_not_eligible(as_of))))
+        first = ahead.group_by("id", use_threads=False).aggregate([("left_on", "min")])
+        return pa.table({"id": first["id"], "leaves_on": first["left_on_min"]})
 
     def ids_leaving_after(self, as_of: date) -> Ids:
         if not self.maturity.is_mature(as_of):
@@ -92,13 +119,71 @@ class History:
                 f"The outcomes of {as_of} are not known yet.",
                 "Wait until the churn events cover its horizon and the label lag.",
             )
-        last = as_of + timedelta(self.settings.horizon_days)
-        within = (pc.field("left_on") > pa.scalar(as_of)) & (pc.field("left_on") <= pa.scalar(last))
-        return self.events.rows.filter(within)["id"]
+        horizon = timedelta(self.settings.horizon_days)
+        return self.ids_leaving_between(as_of + timedelta(1), as_of + horizon)
+
+    def ids_leaving_between(self, first: date, last: date) -> Ids:
+        # A term that has just run out explains a missing customer, though it may yet be renewed.
+        ends = self._last_ends if last <= self.today else self._ends_so_far_and_notices
+        day = pc.field("left_on")
+        return ends.filter((day >= pa.scalar(first)) & (day <= pa.scalar(last)))["id"]
+
+    @cached_property
+    def past_departures(self) -> pa.Table:
+        return self.departures.filter(pc.field("left_on") <= pa.scalar(self.today))
 
     @cached_property
     def absences(self) -> pa.Table:
-        return find_absences(self.events.departures, self.snapshots, self.cache)
+        return find_absences(self.past_departures, self.snapshots, self.cache)
+
+    @cached_property
+    def listed_days(self) -> int | None:
+        """How long the extracts go on listing a leaver. None if no limit is known."""
+        searched = list(searched_snapshots(self.snapshots))
+        return days_leavers_stay_listed(self.absences, searched, self.settings.label_lag_days)
+
+    @cached_property
+    def lists_running_subscriptions(self) -> bool:
+        """Whether the events show who is a customer, so that the extracts needn't be searched."""
+        return self._running > self._newest_size / 2
+
+    def _ids_not_eligible(self, as_of: date) -> Ids:
+        day = pa.scalar(as_of)
+        away = pc.field("back_on").is_null() | (pc.field("back_on") > day)
+        left = self.departures.filter((pc.field("left_on") <= day) & away)
+        if self.lists_running_subscriptions:
+            return left["id"]
+        left = left.select(KEYS).join(self._comebacks, KEYS, use_threads=False)
+        is_back = day_numbers(left["back_from"], blank=day_number(date.max)) <= day_number(as_of)
+        return left["id"].filter(~is_back)
+
+    @cached_property
+    def _comebacks(self) -> pa.Table:
+        days = back_if_listed_from(self.absences, self.listed_days, self.settings.label_lag_days)
+        return self.absences.select(KEYS).append_column("back_from", pa.array(days))
+
+    @cached_property
+    def _last_ends(self) -> pa.Table:
+        return find_departures(self.events.rows, self.settings.grace_days)
+
+    @property
+    def _ends_so_far_and_notices(self) -> pa.Table:
+        if not self._has_term_ends:
+            return self._last_ends
+        return self._last_ends.filter(pc.field("left_on") <= pa.scalar(self.today))
+
+    @cached_property
+    def _has_term_ends(self) -> bool:
+        return are_term_ends(self._last_ends, self._newest_size or self._running, self.today)
+
+    @cached_property
+    def _running(self) -> int:
+        return count_running(self.events.rows, self.today)
+
+    @cached_property
+    def _newest_size(self) -> int:
+        dates = list(self.population.dates())
+        return self.population.size(max(dates)) if dates else 0
 
 
 def open_history(
@@ -108,27 +193,28 @@ def open_history(
     today: date,
     folder: Path,
     erased: IsErased = nobody,
+    rolled_back: Collection[int] = (),
 ) -> History:
     """Read the events, with those that earlier runs kept in `folder`. It writes nothing."""
     for name in (EVENTS_FILE, ABSENCES_FILE):
         refuse_to_replace(folder / name)
-    events = with_kept_events(
-        read_events(source, settings), folder / EVENTS_FILE, _read_as(settings)
-    )
+    kept = KeptEvents(folder / EVENTS_FILE, settings, rolled_back)
+    newest = max(on_disk(snapshots).items(), default=None)
+    events = kept.add_to(read_events(source, settings, today), today, newest)
     events = replace(events, rows=events.rows.filter(~erased(events.rows["id"])))
     return History(snapshots, events, settings, today, folder / ABSENCES_FILE)
 
 
-def keep_history(history: History, folder: Path) -> None:
-    """Save the events in case the source forgets them, and what was seen of comebacks."""
-    events = history.events.departures.replace_schema_metadata(
-        {"read_as": _read_as(history.settings)}
-    )
-    for name, rows in ((EVENTS_FILE, events), (ABSENCES_FILE, history.absences)):
-        if rows.schema.metadata:
-            with file_lock(folder / name):
-                write_snapshot(folder / name, [rows], "id")
-
-
-def _read_as(settings: OutcomeSettings) -> str:
-    return settings.model_dump_json(include={"id", "date", "format"})
+def keep_history(
+    history: History,
+    folder: Path,
+    run_id: int | None = None,
+    rolled_back: Collection[int] = (),
+    since: int | None = None,
+) -> None:
+    """Save who has left in case the source forgets, and what was seen of comebacks."""
+    kept = KeptEvents(folder / EVENTS_FILE, history.settings, rolled_back)
+    kept.save(history.past_departures, run_id, since)
+    if not history.lists_running_subscriptions and history.absences.schema.metadata:
+        with file_lock(folder / ABSENCES_FILE):
+            write_snapshot(folder / ABSENCES_FILE, [history.absences], "id")

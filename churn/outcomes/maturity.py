@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from churn.extracts.placeholders import date_of, day_number, day_numbers
 from churn.settings.outcomes import OutcomeSettings
 
 MIN_SILENCE_DAYS = 7
@@ -15,8 +16,6 @@ USUAL_GAPS_IN_A_SILENCE = 5
 # A stalled feed may still trickle, for instance with cancellations that were dated in advance.
 TRICKLE = 0.1
 USUAL_PERIOD_DAYS = 365
-
-EPOCH = date(1970, 1, 1)
 
 
 @dataclass(frozen=True)
@@ -31,16 +30,31 @@ class Maturity:
     notes: tuple[str, ...] = ()
 
     def is_mature(self, as_of: date) -> bool:
-        first, last = as_of + timedelta(1), as_of + timedelta(self.horizon_days)
-        silent = any(start <= last and first <= end for start, end in self.silences)
-        return self.complete_from <= first and last <= self.complete_through and not silent
+        return self.why_immature(as_of) is None
+
+    def why_immature(self, as_of: date) -> str | None:
+        return self.why_incomplete(as_of + timedelta(1), as_of + timedelta(self.horizon_days))
+
+    def why_incomplete(self, first: date, last: date) -> str | None:
+        """Say why some of the events of those days may be missing, if they may."""
+        if self.complete_from == date.max:
+            return "there are no churn events"
+        if last > self.complete_through:
+            return f"the churn events are complete only up to {self.complete_through}"
+        if first < self.complete_from:
+            return f"the churn events reach back only to {self.complete_from}"
+        for start, end in self.silences:
+            if start <= last and first <= end:
+                return f"churn events are missing from {start} to {end}"
+        return None
 
 
 def find_maturity(left_on: pa.ChunkedArray, settings: OutcomeSettings, today: date) -> Maturity:
-    lag = settings.label_lag_days
-    days = left_on.drop_null().cast(pa.int32()).to_numpy().astype(np.int64)
-    now = (today - EPOCH).days
-    # Placeholders such as 0001-01-01 say nothing about the feed, and neither does the future.
+    """Judge from the days of the events how far the feed can be trusted."""
+    # An ended subscription may be renewed for as long as the grace period lasts.
+    lag = max(settings.label_lag_days, settings.grace_days if settings.start else 0)
+    days, now = day_numbers(left_on.drop_null()), day_number(today)
+    # Stray dates such as 0001-01-01 say nothing about the feed, and neither does the future.
     days = np.sort(days[(days >= 0) & (days <= now)])
     if not len(days):
         note = f"There are no churn events up to {today}."
@@ -53,19 +67,19 @@ def find_maturity(left_on: pa.ChunkedArray, settings: OutcomeSettings, today: da
     length = max(MIN_SILENCE_DAYS, USUAL_GAPS_IN_A_SILENCE * usual_gap)
     silences = _find_silences(days, length)
     notes = [
-        f"The churn events all but stop from {_date(start)} to {_date(end)}. "
+        f"The churn events all but stop from {date_of(start)} to {date_of(end)}. "
         "Dates whose horizon touches those days are left out."
         for start, end in silences
         if end > now - settings.history_days
     ]
     if now - days[-1] >= length:
-        notes.append(f"The newest churn event is of {_date(days[-1])}: has the feed stalled?")
+        notes.append(f"The newest churn event is of {date_of(days[-1])}: has the feed stalled?")
     return Maturity(
         settings.horizon_days,
-        complete_from=_date(days[0] - usual_gap + 1),
+        complete_from=date_of(days[0] - usual_gap + 1),
         # Events that were still on their way when a feed stalled are missing too.
-        complete_through=_date(days[-1] - lag),
-        silences=tuple((_date(start - lag), _date(end)) for start, end in silences),
+        complete_through=date_of(days[-1] - lag),
+        silences=tuple((date_of(start - lag), date_of(end)) for start, end in silences),
         notes=tuple(notes),
     )
 
@@ -81,7 +95,3 @@ def _find_silences(days: NDArray[np.int64], length: int) -> list[tuple[int, int]
     silent = np.convolve(totals <= TRICKLE * usual, period) > 0
     edges = np.flatnonzero(np.diff(silent, prepend=False, append=False)) + days[0]
     return [(int(start), int(end) - 1) for start, end in edges.reshape(-1, 2)]
-
-
-def _date(day: int) -> date:
-    return EPOCH + timedelta(int(day))

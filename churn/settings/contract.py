@@ -54,6 +54,8 @@ class Column(Section):
     aliases: tuple[str, ...] = ()
     map: dict[str, str] = Field(default_factory=dict)
     date_format: str | None = None
+    # The day that a month such as 2026-07 is read as.
+    month_day: Literal["first", "last"] = "first"
     left_out: str | None = None
     keep: bool = False
 
@@ -76,12 +78,17 @@ class Contract(Section):
 
     id: str | None = None
     label: str | None = None
-    positive: str | None = None
+    positive: str | tuple[str, ...] | None = None
     negative: tuple[str, ...] = ()
     id_aliases: tuple[str, ...] = ()
     label_aliases: tuple[str, ...] = ()
     format: Format = Format()
     columns: dict[str, Column]
+
+    @property
+    def positives(self) -> tuple[str, ...]:
+        """The values of the label that mean that a customer left."""
+        return (self.positive,) if isinstance(self.positive, str) else self.positive or ()
 
     @property
     def features(self) -> dict[str, Column]:

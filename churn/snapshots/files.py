@@ -9,12 +9,13 @@ from datetime import date
 from itertools import chain
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from churn.errors import ChurnError
-from churn.extracts.id_index import Mask
+from churn.extracts.id_index import Ids, Mask
 from churn.extracts.reader import select_columns, type_rows
 from churn.files import atomic_write
 from churn.settings.contract import CHURNED, FAULT, SOURCE_ROW, Contract, Format
@@ -110,6 +111,13 @@ def read_ids(path: Path) -> Iterator[pa.Array]:
     with _opened(path) as file:
         for batch in file.iter_batches(ID_BATCH_SIZE, columns=file.schema_arrow.names[:1]):
             yield batch[0]
+
+
+def listed_in(path: Path, ids: Ids) -> Mask:
+    """Say which of these ids the snapshot has."""
+    # The few ids go in the hash table, and the snapshot's many stream past it.
+    found = [part.filter(pc.is_in(part, ids)) for part in read_ids(path)]
+    return np.asarray(pc.is_in(ids, pa.chunked_array(found, pa.string())), np.bool_)
 
 
 def without_rows(rows: pa.Table, unwanted: Mask | pa.Array) -> pa.Table:

@@ -7,8 +7,9 @@ import pytest
 from churn.drafting.history import draft_outcomes
 from churn.errors import ChurnError
 from churn.extracts.file_source import FileSource
-from churn.outcomes.events import read_events, with_kept_events
-from churn.outcomes.history import EVENTS_FILE, History, _read_as, keep_history, open_history
+from churn.outcomes.events import read_events
+from churn.outcomes.history import EVENTS_FILE, History, keep_history, open_history
+from churn.outcomes.kept_events import KeptEvents
 from churn.outcomes.maturity import find_maturity
 from churn.settings.contract import Format
 from outcomes.made_history import day, events, settings
@@ -98,14 +99,14 @@ def test_events_lost_by_the_source_still_count_but_a_correction_is_followed(
     tmp_path, now_listed, counted
 ):
     def read_and_keep(fresh):
-        kept = with_kept_events(fresh, tmp_path / EVENTS_FILE, _read_as(settings()))
+        kept = KeptEvents(tmp_path / EVENTS_FILE, settings()).add_to(fresh, day(100))
         keep_history(History({}, kept, settings(), day(100)), tmp_path)
         return kept
 
     read_and_keep(events(*((str(n), n) for n in range(100))))
     for _ in range(2):
         kept = read_and_keep(events(*((str(n), n) for n in now_listed)))
-        assert len(kept.departures) == counted
+        assert len(kept.ended) == counted
         assert bool(kept.notes) == (counted == 100)
 
 
@@ -176,12 +177,12 @@ def test_a_real_table_of_subscriptions_is_read_as_events(public_data):
     with source.path.open(encoding="utf-8-sig") as file:
         rows = list(csv.DictReader(file))
     read = read_events(source, drafted)
-    assert {(row["id"], row["left_on"]) for row in read.departures.to_pylist()} == {
+    assert {(row["id"], row["left_on"]) for row in read.ended.to_pylist()} == {
         (row["customer_id"], datetime.strptime(row["canceled_date"], "%m-%d-%Y").date())
         for row in rows
         if row["canceled_date"]
     }
-    ids = read.departures["id"].unique()
+    ids = read.ended["id"].unique()
     back = ids.filter(~History({}, read, drafted, day(0)).already_left(day(0)).among(ids))
     running = {row["customer_id"] for row in rows if not row["canceled_date"]}
     assert set(back.to_pylist()) == running & set(ids.to_pylist()) != set()

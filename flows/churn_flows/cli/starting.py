@@ -31,7 +31,9 @@ def init(
     ] = None,
     id: Annotated[str | None, _text("COL", "The column that identifies a customer.")] = None,
     label: Annotated[str | None, _text("COL", "The column that says who left.")] = None,
-    positive: Annotated[str | None, _text("VALUE", "The label of a customer who left.")] = None,
+    positive: Annotated[
+        list[str] | None, _text("VALUE", "The label of a customer who left. May be repeated.")
+    ] = None,
     ignore: Annotated[list[str] | None, _text("COL", "Leave this column out; * works.")] = None,
     as_of: AsOf = None,
     encoding: Annotated[str, _text("NAME", "Such as windows-1252.")] = "utf-8",
