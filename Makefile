@@ -1,5 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
+PYTEST := $(BIN)/pytest --dist loadfile --no-loadscope-reorder
 UV := $(shell command -v uv)
 
 ifdef UV
@@ -10,7 +11,7 @@ CREATE := $(PYTHON) -m venv .venv
 INSTALL := $(BIN)/python -m pip install --quiet -c constraints.txt
 endif
 
-.PHONY: install demo test lint bench constraints
+.PHONY: install demo test quick lint bench constraints
 
 install: .venv/installed
 
@@ -23,8 +24,12 @@ install: .venv/installed
 demo: install
 	$(BIN)/churn demo
 
+# Three workers keep two cores busy, since the tests of serving mostly wait.
 test: install
-	$(BIN)/pytest -n 2 --dist loadfile
+	$(PYTEST) -n 3
+
+quick: install
+	$(PYTEST) -n 2 -m "not server and not default_network"
 
 lint: install
 	$(BIN)/ruff check

@@ -6,8 +6,8 @@ left to finish: it must succeed, and leave no debris.
 """
 
 import argparse
+import gc
 import json
-import multiprocessing
 import os
 import random
 import shutil
@@ -29,17 +29,13 @@ import sqlalchemy as sa
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
 from churn.demo.company import ID, LABEL, Company
+from forking import FORKS
 from servers import NO_TELEMETRY, Postgres, free_port, running_prefect
 from workspace import Workspace, days_ago
 
 # In turn, so that a short run covers them too.
 AIMS = ("load", "switch", "load", "switch", "anywhere", "load", "switch", "load", "switch", "load")
 KILLS_BETWEEN_WHOLE_RUNS = 10
-PRELOADED = """
-    adbc_driver_postgresql.dbapi adbc_driver_sqlite.dbapi churn.model.fitted
-    churn.validation.verdicts churn_flows.cli churn_flows.scoring fastapi prefect.engine
-    prefect.flow_engine prefect.task_engine psycopg pyarrow.dataset sqlalchemy.dialects.postgresql
-"""
 
 READ = sa.text("""
     SELECT min(as_of_date), max(as_of_date), count(*), sum(risk_rank), count(churn_probability),
@@ -51,6 +47,8 @@ READ = sa.text("""
 def score(workspace, day, line):
     """The job. It only adds a report of when the load and the switch begin and end."""
     from churn_flows import scoring
+
+    gc.freeze()
 
     def report(name, phase):
         step = getattr(scoring, name)
@@ -105,8 +103,8 @@ class Trials:
             self.day = date.fromordinal(self.day.toordinal() + 1)
         size = self.sizes.setdefault(str(self.day), self.rows + len(self.sizes))
         pq.write_table(self.customers[:size], self.workspace.folder / "tonight.parquet")
-        line, its_end = multiprocessing.Pipe(duplex=False)
-        job = multiprocessing.Process(target=score, args=(self.workspace, self.day, its_end))
+        line, its_end = FORKS.Pipe(duplex=False)
+        job = FORKS.Process(target=score, args=(self.workspace, self.day, its_end))
         job.start()
         its_end.close()
         marks = {"before the load": time.monotonic()}
@@ -207,8 +205,6 @@ def main():
     parser.add_argument("--only", choices=["sqlite", "postgresql"])
     parser.add_argument("--trained", type=Path, help="a project trained on the simulated company")
     options = parser.parse_args()
-    multiprocessing.set_start_method("forkserver")
-    multiprocessing.set_forkserver_preload(PRELOADED.split())
     company, faults = Company(2000, start=days_ago(500), days=600), 0
     customers = many_customers(company, options.rows + 3 * options.kills + 10)
     with ExitStack() as stack:

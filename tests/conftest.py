@@ -3,6 +3,7 @@ import importlib
 import os
 import shutil
 import signal
+import sys
 from contextlib import suppress
 from pathlib import Path
 
@@ -21,6 +22,13 @@ from servers import (
 from sharing import IS_WORKER, SHARED, built_once
 from workspace import Workspace, days_ago
 
+SERVERS = {"prefect_api", "postgres", "chromium"}
+# So that no worker starts one of these when the others have nearly finished.
+LONGEST_FILES = """
+    serving demo_and_temporary_server training crashes first_steps gate model_commands challenger
+    learning_from_time fitted_model upgrades work_pool cluster publishing training_across_time
+"""
+
 # Naming a server that is already running saves its start-up while working on one test.
 RUNNING_PREFECT = os.environ.get("CHURN_TEST_PREFECT_API_URL")
 # Prefect reads its settings once, at import, so they must not wait for a fixture.
@@ -37,9 +45,22 @@ if not IS_WORKER:
 gc.set_threshold(100_000)
 
 
-def pytest_collection(session):
+def pytest_collection():
     # Setting up its logging closes every handler, and TensorFlow's would close pytest's output.
     importlib.import_module("prefect.main")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Mark the tests that `make quick` leaves out, and start with the longest files."""
+    for item in items:
+        parameters = item.callspec.params if hasattr(item, "callspec") else {}
+        if SERVERS & set(item.fixturenames) or parameters.get("database_url") == "postgresql":
+            item.add_marker("server")
+        if "default_model" in item.fixturenames:
+            item.add_marker("default_network")
+    places = {f"test_{name}": place for place, name in enumerate(LONGEST_FILES.split())}
+    items.sort(key=lambda item: places.get(item.path.stem, len(places)))
 
 
 def pytest_collection_finish():
@@ -51,6 +72,18 @@ def pytest_unconfigure():
     if not IS_WORKER:
         with suppress(FileNotFoundError, ProcessLookupError):
             os.kill(int((SHARED / "prefect" / "pid").read_text()), signal.SIGKILL)
+
+
+@pytest.fixture(autouse=True)
+def stays_quick(request, monkeypatch):
+    """Fail a test that `make quick` would run, if it fits the default network."""
+
+    def refuse(*_):
+        pytest.fail("This test fits the default network: mark it default_network.")
+
+    is_quick = not any(map(request.node.get_closest_marker, ("server", "default_network")))
+    if is_quick and "churn.model.fitting" in sys.modules:
+        monkeypatch.setattr("churn.model.fitting.distil", refuse)
 
 
 @pytest.fixture(scope="session")

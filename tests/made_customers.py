@@ -1,5 +1,6 @@
 """Small simulated training sets whose true risk is known, and models fitted on them once."""
 
+import pickle
 from functools import cache
 
 import numpy as np
@@ -9,6 +10,7 @@ from scipy.special import expit
 from churn.model.examples import Examples
 from churn.model.fitting import fit
 from churn.settings.model import ModelSettings
+from sharing import built_once
 
 
 def category(values):
@@ -50,5 +52,9 @@ def customer(**changes):
 
 
 @cache
-def fitted(network="default"):
-    return fit(subscribers(2000)[0], ModelSettings(network=network))
+def fitted(network):
+    def build(folder):
+        model = fit(subscribers(2000)[0], ModelSettings(network=network))
+        (folder / "model").write_bytes(pickle.dumps(model))
+
+    return pickle.loads((built_once(f"{network}-network", build) / "model").read_bytes())

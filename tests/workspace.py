@@ -14,6 +14,8 @@ import pyarrow as pa
 import sqlalchemy as sa
 import tomlkit
 
+from forking import Forked
+
 CHURN = str(Path(sys.executable).with_name("churn"))
 
 
@@ -81,14 +83,14 @@ class Workspace:
         name = self.write(company.extract(days_ago(days)))
         return self.score(name, **{"as_of": days_ago(days)} | options)
 
-    def train(self, file=None, **options):
+    def train(self, file=None, fitter=None, **options):
         """Train through the Python API, but in this process, which spares importing TensorFlow."""
         from churn import api
         from churn.model.workers import fit_here
 
         with (
             mock.patch.dict(os.environ, self.environment),
-            mock.patch.object(api, "fit_in_subprocesses", fit_here),
+            mock.patch.object(api, "fit_in_subprocesses", fitter or fit_here),
         ):
             return str(api.Project(self.folder).train(file and self.folder / file, **options))
 
@@ -102,6 +104,10 @@ class Workspace:
             stderr=subprocess.STDOUT,
             text=True,
         )
+
+    def fork(self, *arguments, prelude=""):
+        """The same without the imports, and after some Python statements in that process."""
+        return Forked(list(map(str, arguments)), self.folder, self.environment, prelude)
 
     def engine(self):
         url = self.url or f"sqlite:///{self.folder / 'churn.db'}"

@@ -45,17 +45,17 @@ def test_a_cluster_gives_the_local_result_though_a_worker_is_killed(trained, com
     (trained.folder / "parts").mkdir()
     for number, part in rows.groupby(rows.index // 150):
         part.to_parquet(trained.folder / "parts" / f"{number:02d}.parquet", index=False)
-    trained.churn("score", "parts")
+    trained.score("parts")
     local = [sorted(trained.sql(query)) for query in (RUN, UNSCORED)]
     local_checks = json.loads(trained.value(CHECKS))
 
     trained.configure("cluster", scheduler=address, part_rows=100)
-    scoring = trained.spawn("score", "parts", "--accept", "unchanged", "--because", "to compare")
-    wait_until(lambda: scoring.poll() is not None or any(client.call_stack().values()))
-    assert scoring.poll() is None, scoring.communicate()[0]
+    scoring = trained.fork("score", "parts", "--accept", "unchanged", "--because", "to compare")
+    wait_until(lambda: scoring.returncode is not None or any(client.call_stack().values()))
+    assert scoring.returncode is None, scoring.output()
     busy = wait_until(lambda: [worker for worker, keys in client.call_stack().items() if keys])[0]
     workers[client.scheduler_info()["workers"][busy]["name"]].kill()
-    output = scoring.communicate(timeout=240)[0]
+    output = scoring.output(timeout=240)
 
     assert scoring.returncode == 0 and "Dask cluster's 2 worker threads" in output, output
     assert [sorted(trained.sql(query)) for query in (RUN, UNSCORED)] == local

@@ -5,6 +5,8 @@ import pandas as pd
 import pytest
 from sklearn.metrics import roc_auc_score
 
+from churn.model.workers import fit_here
+from churn.settings.model import ModelSettings
 from servers import free_port
 from workspace import days_ago
 
@@ -19,8 +21,8 @@ def test_mistakes_get_a_short_message_and_no_traceback(empty, company):
     assert "already holds" in empty.refused("init", "labelled.csv", *INIT)
     assert "one class" in empty.refused("train", empty.write(labelled.assign(Churn="No")))
 
-    scoring = empty.spawn("score")
-    message = scoring.communicate()[0]
+    scoring = empty.fork("score")
+    message = scoring.output()
     assert scoring.returncode == 1
     assert "churn train" in message and len(message.splitlines()) <= 3
 
@@ -59,7 +61,7 @@ def test_a_dated_source_gives_its_date_to_the_scores(trained, company):
 
 def test_a_sql_source_scores_as_its_file_does_and_only_as_of_today(trained, company, monkeypatch):
     rows = company.extract(days_ago(0)).to_pandas()
-    trained.churn("score", trained.write(rows), "--as-of", days_ago(1))
+    trained.score(trained.write(rows), as_of=days_ago(1))
     from_file = trained.scores()
     monkeypatch.setenv("WAREHOUSE", f"sqlite:///{trained.folder / 'warehouse.db'}")
     rows.iloc[1:].to_sql("customers", f"sqlite:///{trained.folder / 'warehouse.db'}")
@@ -79,6 +81,14 @@ def test_a_file_with_no_id_trains_and_scoring_asks_for_one(empty, company):
     assert 'id = "COLUMN"' in empty.refused("score")
 
 
+def with_a_quick_twin(example_sets, settings):
+    """Only the served model scores, so only that one is fitted as churn.toml says."""
+    twins, served = example_sets
+    quick = ModelSettings(network="plain", epochs=5)
+    return [*fit_here([twins], quick), *fit_here([served], settings)]
+
+
+@pytest.mark.default_network
 @pytest.mark.parametrize(
     ("layout", "id", "label", "least_auc"),
     [("telco", "customerID", "Churn", 0.82), ("bank", "CustomerId", "Exited", 0.84)],
@@ -90,7 +100,7 @@ def test_the_reviewed_layouts_score_the_public_files(
     rows = pd.read_csv(public_data / f"{layout}.csv", dtype=str, keep_default_na=False)
     held_out = rows.iloc[::4]
     empty.write(rows.drop(held_out.index), f"{layout}.csv")
-    empty.churn("train")
+    empty.train(fitter=with_a_quick_twin)
     empty.churn("score", empty.write(held_out.drop(columns=label)))
 
     scores = held_out[id].map(empty.scores())

@@ -1,11 +1,13 @@
 import json
+import shutil
 
 import numpy as np
 import pandas as pd
 import pytest
 from prefect.artifacts import Artifact
 
-from workspace import days_ago
+from sharing import built_once
+from workspace import Workspace, days_ago
 
 
 @pytest.fixture
@@ -14,11 +16,15 @@ def tonight(company):
 
 
 @pytest.fixture
-def live(trained, company):
+def live(tmp_path, trained_folder, company, prefect_api):
     """A project that published yesterday."""
-    yesterday = trained.write(company.extract(days_ago(1)), "yesterday.csv")
-    trained.churn("score", yesterday, "--as-of", days_ago(1))
-    return trained
+
+    def build(folder):
+        project = Workspace(shutil.copytree(trained_folder, folder, dirs_exist_ok=True))
+        yesterday = project.write(company.extract(days_ago(1)), "yesterday.csv")
+        project.score(yesterday, as_of=days_ago(1))
+
+    return Workspace(shutil.copytree(built_once("live", build), tmp_path / "live"))
 
 
 def add_check(project, suite, kind, **kwargs):
@@ -56,19 +62,40 @@ FAULTS = {
 }
 
 
-def test_a_bad_extract_is_refused_by_name_and_yesterday_stays_live(live, tonight):
+@pytest.mark.parametrize("cause", FAULTS)
+def test_a_bad_extract_is_refused_by_name_and_yesterday_stays_live(live, tonight, cause):
     before = live.scores()
-    for cause, spoil in FAULTS.items():
-        message = live.refused("score", live.write(spoil(tonight)))
-        assert cause in message
-        assert f"The scores of {days_ago(1)} are still live." in message
-        assert cause in live.value("SELECT last_failure FROM churn_status")
-        assert live.scores() == before
+    message = live.refused("score", live.write(FAULTS[cause](tonight)))
+    assert cause in message
+    assert f"The scores of {days_ago(1)} are still live." in message
+    assert cause in live.value("SELECT last_failure FROM churn_status")
+    assert live.scores() == before
     assert len(list((live.folder / "snapshots").iterdir())) == 1
     assert not list((live.folder / "work").iterdir())
 
+
+def test_a_good_night_after_refused_ones_clears_the_failure(live, tonight):
+    for cause in ("[row_count]", "is empty"):
+        live.refused("score", live.write(FAULTS[cause](tonight)))
+        assert cause in live.value("SELECT last_failure FROM churn_status")
     live.churn("score", live.write(tonight))
     assert live.value("SELECT last_failure FROM churn_status") is None
+
+
+@pytest.mark.parametrize("check", ["units:tenure", "row_count", "score_shift"])
+def test_a_check_under_warn_only_warns_and_stops_nothing(live, tonight, check):
+    live.configure("gate", warn_only=[check])
+    summary = live.score(live.write(FAULTS[f"[{check}]"](tonight)))
+    assert f"Warning [{check}]" in summary
+    assert live.value("SELECT as_of_date FROM churn_status") == str(days_ago(0))
+    assert live.sql("SELECT * FROM _churn_actions WHERE action = 'accept'") == []
+
+
+def test_warn_only_lets_no_other_check_pass(live, tonight):
+    live.configure("gate", warn_only=["units:tenure"])
+    rows = FAULTS["[units:tenure]"](FAULTS["[units:MonthlyCharges]"](tonight))
+    message = live.refused("score", live.write(rows))
+    assert "- [units:MonthlyCharges]" in message and "- [units:tenure]" not in message
 
 
 def test_a_few_bad_rows_are_listed_and_the_rest_are_scored(on_each_database, tonight):
@@ -118,18 +145,18 @@ def test_the_same_content_again_is_unchanged_until_a_new_champion_comes(live, co
 
     live.configure("model", network="plain", epochs=2)
     live.configure("columns.gender", left_out="not fair to use")
-    live.churn("train")
+    live.train()
     live.churn("promote", "v2")
     live.churn("score", "again.parquet")
     assert live.sql(status)[0][:2] == (str(days_ago(1)), "v2")
 
     live.churn("promote", "v1")
-    live.churn("score", live.write(company.extract(days_ago(0))))
+    live.publish(company, 0)
     assert live.sql("SELECT DISTINCT model_changed FROM churn_scores WHERE model_changed") == [(1,)]
 
 
 def test_a_renamed_column_needs_one_alias_and_no_retraining(trained, tonight):
-    trained.churn("score", trained.write(tonight), "--as-of", days_ago(1))
+    trained.score(trained.write(tonight), as_of=days_ago(1))
     before = trained.scores()
     untidy = tonight.rename(columns={"MonthlyCharges": "monthly_fee"}).sample(
         frac=1, random_state=0
@@ -140,7 +167,7 @@ def test_a_renamed_column_needs_one_alias_and_no_retraining(trained, tonight):
         "score", name
     )
     trained.configure("columns.MonthlyCharges", aliases=["monthly_fee"])
-    trained.churn("score", name)
+    trained.score(name)
     del before[untidy.customerID.iloc[0]]
     assert trained.scores() == pytest.approx(before, abs=1e-6)
 
@@ -157,7 +184,7 @@ def test_a_check_that_a_user_adds_decides(live):
     assert [path.name for path in (live.folder / "models").glob("v*")] == ["v1"]
 
 
-def test_validate_changes_nothing(live, tonight):
+def test_validate_gives_its_verdict_and_records_no_run(live, tonight):
     before = live.sql("SELECT * FROM _churn_runs")
     assert "Valid for scoring" in live.churn("validate", live.write(tonight))
     assert "[row_count]" in live.refused("validate", live.write(tonight.head(100)))
@@ -175,6 +202,5 @@ def test_drift_warns_is_stored_and_stops_nothing(trained, tonight):
 
 def test_thirty_ordinary_nights_raise_no_alarm(trained, company):
     for days in range(29, -1, -1):
-        name = trained.write(company.extract(days_ago(days)))
-        summary = trained.churn("score", name, "--as-of", days_ago(days))
+        summary = trained.publish(company, days)
         assert "Published" in summary and "[drift:" not in summary

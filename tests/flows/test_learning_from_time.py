@@ -47,9 +47,9 @@ def test_published_scores_are_judged_once_mature_and_backfills_are_not(
     if database_url:
         project.url = database_url
         project.churn("promote", "v1")
-    project.churn("score", "--as-of", FIRST_NIGHT)
+    project.score(as_of=FIRST_NIGHT)
     published = project.scores()
-    project.churn("score")
+    project.score()
     live = project.scores()
     assert "Backfilled 2 dates" in project.churn(
         "backfill", "--from", days_ago(56), "--to", FIRST_NIGHT
@@ -75,7 +75,7 @@ def test_a_model_is_not_judged_on_outcomes_that_it_learned_from(project):
 
 
 def test_a_score_with_change_features_can_be_reproduced(project):
-    project.churn("score")
+    project.score()
     explained = project.churn("explain", min(project.scores()))
     assert "30-day change in MonthlyCharges" in explained and "replaced" not in explained
 
@@ -96,8 +96,8 @@ def test_a_stalled_event_feed_is_not_read_as_nobody_leaving(project, lingering):
 
 def test_a_column_added_for_the_next_model_is_kept_in_the_snapshots(trained, company):
     trained.configure("columns.calls", type="number")
-    trained.churn("score", trained.write(company.extract(days_ago(1))), "--as-of", days_ago(1))
-    trained.churn("score", trained.write(company.extract(days_ago(0)).to_pandas().assign(calls=3)))
+    trained.publish(company, 1)
+    trained.score(trained.write(company.extract(days_ago(0)).to_pandas().assign(calls=3)))
     kept = [pq.read_schema(path).names for path in sorted(trained.folder.glob("snapshots/*"))]
     assert ["calls" in names for names in kept] == [False, True]
 

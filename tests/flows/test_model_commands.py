@@ -61,9 +61,7 @@ def test_a_version_that_was_saved_and_never_registered_is_cleared_away(trained):
 def test_explain_reproduces_a_published_score_with_the_captions(trained, company):
     trained.configure("columns.Contract", caption="The contract")
     for days in (8, 1):
-        trained.churn(
-            "score", trained.write(company.extract(days_ago(days))), "--as-of", days_ago(days)
-        )
+        trained.publish(company, days)
     [(customer, probability, reason)] = trained.sql(
         "SELECT customer_id, churn_probability, reason_1 FROM churn_scores WHERE risk_rank = 9"
     )

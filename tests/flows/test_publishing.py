@@ -5,11 +5,6 @@ import sqlalchemy as sa
 from workspace import Workspace, days_ago
 
 
-def publish(workspace, company, days, as_of=None):
-    name = workspace.write(company.extract(days_ago(days)))
-    return workspace.churn("score", name, "--as-of", days_ago(days if as_of is None else as_of))
-
-
 def live_date(workspace):
     return str(workspace.value("SELECT as_of_date FROM churn_status"))
 
@@ -17,7 +12,7 @@ def live_date(workspace):
 def test_every_customer_gets_one_ranked_score_with_reasons(on_each_database, company):
     project = on_each_database
     assert project.sql("SELECT rows_scored, is_stale FROM churn_status") == [(0, True)]
-    publish(project, company, 0)
+    project.churn("score", project.write(company.extract(days_ago(0))))
 
     rows = project.sql("SELECT * FROM churn_scores ORDER BY risk_rank")
     assert sorted(row.customer_id for row in rows) == sorted(
@@ -38,13 +33,13 @@ def test_every_customer_gets_one_ranked_score_with_reasons(on_each_database, com
 
 def test_a_date_run_again_supersedes_and_an_older_date_never_displaces(on_each_database, company):
     project = on_each_database
-    publish(project, company, 5, as_of=3)
+    project.publish(company, 5, as_of=days_ago(3))
     first = project.scores()
-    publish(project, company, 3)
+    project.publish(company, 3)
     second = project.scores()
     assert second != first
 
-    assert "stay live" in publish(project, company, 9)
+    assert "stay live" in project.publish(company, 9)
     assert project.scores() == second
     history = project.sql(
         "SELECT as_of_date, count(*) FROM churn_score_history GROUP BY 1 ORDER BY 1"
@@ -63,7 +58,7 @@ def test_history_and_users_views_survive_a_week_of_runs(on_each_database, compan
     if project.url:
         project.sql("GRANT SELECT ON churn_scores TO pg_monitor")
     for days in range(5, 0, -1):
-        publish(project, company, days)
+        project.publish(company, days)
 
     assert {str(day) for (day,) in project.sql("SELECT as_of_date FROM mine")} == {str(days_ago(1))}
     assert project.value("SELECT count(DISTINCT as_of_date) FROM churn_score_history") == 5
@@ -80,7 +75,7 @@ def test_history_and_users_views_survive_a_week_of_runs(on_each_database, compan
 )
 def test_lookups_use_indexes(on_each_database, company, query, index):
     project = on_each_database
-    publish(project, company, 0)
+    project.publish(company, 0)
     explain = "EXPLAIN" if project.url else "EXPLAIN QUERY PLAN"
     steps = [row[-1] for row in project.sql(f"{explain} {query}") if "_churn_rows_" in row[-1]]
     assert any(word in step for step in steps for word in index.split("|"))
@@ -94,19 +89,19 @@ def test_a_prepared_statement_in_an_open_transaction_never_sees_an_empty_night(
 ):
     trained.url = postgres.new_database()
     trained.churn("promote", "v1")
-    publish(trained, company, 2)
+    trained.publish(company, 2)
     query = "SELECT count(*), min(as_of_date), max(as_of_date) FROM churn_scores"
     with psycopg.connect(trained.url, prepare_threshold=0) as reader:
         for _ in range(8):
             reader.execute(query).fetchone()
-        publish(trained, company, 1)
+        trained.publish(company, 1)
         count, first, last = reader.execute(query).fetchone()
     assert (count, last) == (len(company.extract(first)), first)
 
 
 def test_a_long_query_keeps_its_night_and_holds_nobody_up(on_each_database, company):
     project = on_each_database
-    publish(project, company, 5)
+    project.publish(company, 5)
     query = sa.text("SELECT count(*), max(as_of_date) FROM churn_scores")
     with project.engine().connect() as analyst:
         begin = "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ" if project.url else "BEGIN"
@@ -114,8 +109,8 @@ def test_a_long_query_keeps_its_night_and_holds_nobody_up(on_each_database, comp
         before = analyst.execute(query).one()
         analyst.execute(sa.text("SELECT count(*) FROM churn_score_history"))
         name = project.write(company.extract(days_ago(1)))
-        scoring = project.spawn("score", name, "--as-of", days_ago(1))
-        assert "Published" in scoring.communicate(timeout=120)[0]
+        scoring = project.fork("score", name, "--as-of", days_ago(1))
+        assert "Published" in scoring.output(timeout=120)
         assert live_date(project) == str(days_ago(1))
         assert analyst.execute(query).one() == before
 

@@ -110,6 +110,7 @@ def test_features_that_the_contract_does_not_name_are_learnt_and_compared(split,
     assert models_in(challenger) == ["challenger", "champion", "baseline"]
 
 
+@pytest.mark.default_network
 def test_500_rows_at_one_percent_churn_give_a_model_with_default_settings(tmp_path):
     rows = customer_rows(500)
     left = rows[CHURNED].to_numpy()

@@ -10,14 +10,9 @@ import pytest
 from churn.model import fitted as fitted_module
 from churn.model.fitted import KERAS_FILE, Model
 from churn.model.framework import keras
-from made_customers import customer, fitted, subscribers
+from made_customers import customer, subscribers
 
 FEATURES = subscribers(3000, seed=1)[0].features
-
-
-@pytest.fixture(params=["default", "plain"])
-def model(request):
-    return fitted(request.param)
 
 
 def run_python(code, *arguments):
@@ -66,8 +61,8 @@ def test_blank_unseen_and_absurd_values_are_scored(model):
     assert np.isfinite(model.contributions(rows)).all()
 
 
-def test_loading_needs_no_tensorflow_and_turns_the_runtimes_telemetry_off(tmp_path):
-    fitted().save(tmp_path)
+def test_loading_needs_no_tensorflow_and_turns_the_runtimes_telemetry_off(default_model, tmp_path):
+    default_model.save(tmp_path)
     code = (
         "import os, sys, pathlib; from churn.model.fitted import Model;"
         "Model.load(pathlib.Path(sys.argv[1]));"
@@ -76,6 +71,7 @@ def test_loading_needs_no_tensorflow_and_turns_the_runtimes_telemetry_off(tmp_pa
     assert run_python(code, tmp_path).stdout == "False 1\n"
 
 
+@pytest.mark.default_network
 def test_training_prints_nothing_and_uses_tensorflow_whatever_keras_is_set_to(pytestconfig):
     code = (
         "import sys; sys.path.append(sys.argv[1]); from made_customers import *;"

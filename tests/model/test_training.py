@@ -9,23 +9,24 @@ from churn.model import fitting
 from churn.model.examples import Examples
 from churn.model.fitting import fit, split_places, within_limit
 from churn.settings.model import ModelSettings
-from made_customers import category, drawn, fitted, number, subscribers
+from made_customers import category, drawn, number, subscribers
 
 
-def test_probabilities_are_close_to_the_true_risk_of_unseen_customers():
+def test_probabilities_are_close_to_the_true_risk_of_unseen_customers(default_model):
     unseen, risk = subscribers(5000, seed=1)
-    predicted = fitted().predict(unseen.features)
+    predicted = default_model.predict(unseen.features)
     assert np.abs(predicted - risk).mean() < 0.04
     assert predicted.mean() == pytest.approx(risk.mean(), abs=0.02)
 
 
-def test_history_has_each_curve_for_each_epoch():
-    history = fitted().history
+def test_history_has_each_curve_for_each_epoch(default_model):
+    history = default_model.history
     assert history.keys() == {"loss", "val_loss", "accuracy", "val_accuracy"}
     assert len({len(curve) for curve in history.values()}) == 1
     assert min(history["val_loss"]) < history["val_loss"][0]
 
 
+@pytest.mark.default_network
 def test_the_same_rows_in_any_order_give_the_same_model_and_another_seed_does_not():
     examples, _ = subscribers(300)
     examples = replace(examples, customers=np.repeat(examples.customers[:100], 3))
@@ -49,6 +50,7 @@ def test_no_customer_straddles_an_inner_fold_and_every_fold_has_leavers():
     assert sorted(folds[churned]) == [0, 1, 2, 3, 4]
 
 
+@pytest.mark.default_network
 def test_500_rows_at_one_percent_churn_give_low_probabilities_despite_useless_columns():
     examples, _ = subscribers(500)
     features = (
@@ -62,6 +64,7 @@ def test_500_rows_at_one_percent_churn_give_low_probabilities_despite_useless_co
     assert 0.003 < model.predict(unseen).mean() < 0.03
 
 
+@pytest.mark.default_network
 def test_the_one_column_that_matters_is_found_among_300():
     values = np.random.default_rng(1).normal(size=(300, 1000))
     columns = {f"x{i}": number(column) for i, column in enumerate(values)}
@@ -72,6 +75,7 @@ def test_the_one_column_that_matters_is_found_among_300():
     assert np.abs(model.contributions(unseen.features)).mean(axis=0).argmax() == 123
 
 
+@pytest.mark.default_network
 def test_a_10000_value_category_is_learnt_where_it_matters_and_not_memorised_where_it_does_not():
     random = np.random.default_rng(1)
     town = np.where(

@@ -1,16 +1,10 @@
 """Real processes for the tests of unattended operation, and receivers for their alerts."""
 
-import email
-import email.policy
-import json
 import os
 import signal
-import socketserver
 import subprocess
 import sys
-import threading
 from datetime import UTC, datetime
-from http.server import BaseHTTPRequestHandler
 
 import httpx
 import psutil
@@ -23,6 +17,7 @@ KILL = "os.kill(os.getpid(), 9)"
 
 
 def publish(project, company, days, *options):
+    """Publish a night by the command, for a test that needs the flow."""
     name = project.write(company.extract(days_ago(days)))
     return project.churn("score", name, "--as-of", days_ago(days), *options)
 
@@ -53,16 +48,27 @@ def run_command(project, *arguments, environment=None, launcher=(CHURN,), **opti
     )
 
 
-def with_fault(target, statement):
-    """A launcher of the command in which a statement runs in place of "module.function"."""
+def fault(target, statement):
+    """Python that has a statement run in place of "module.function"."""
     module, _, name = target.rpartition(".")
-    script = f"""
+    return f"""
 import os, {module}
+assert hasattr({module}, "{name}")
 def fault(*args, **kwargs): {statement}
-{module}.{name} = fault
-from churn_flows.cli import main
-main()"""
+{target} = fault
+"""
+
+
+def with_fault(target, statement):
+    """A launcher of the command with that fault."""
+    script = f"{fault(target, statement)}from churn_flows.cli import main; main()"
     return (sys.executable, "-c", script)
+
+
+def run_forked(project, *arguments, prelude=""):
+    process = project.fork(*arguments, prelude=prelude)
+    output = process.output()
+    return subprocess.CompletedProcess(arguments, process.returncode, output)
 
 
 def have_ended(processes):
@@ -168,57 +174,3 @@ class Served:
     def log_of(self, run):
         lines = self.api("/logs/filter", logs={"flow_run_id": {"any_": [run["id"]]}})
         return "\n".join(line["message"] for line in lines)
-
-
-class Inbox:
-    """Receives webhooks and email on loopback."""
-
-    def __init__(self):
-        self.messages = messages = []
-
-        class Webhook(BaseHTTPRequestHandler):
-            def do_POST(self):
-                body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-                messages.append((self.path.split("/")[1], "\n".join(body.values())))
-                self.send_response(204)
-                self.end_headers()
-
-            def log_message(self, *_):
-                pass
-
-        class Smtp(socketserver.StreamRequestHandler):
-            def handle(self):
-                replies = {b"EHLO": b"250-ready\r\n250 AUTH PLAIN", b"AUTH": b"235 welcome"}
-                self.wfile.write(b"220 ready\r\n")
-                for line in self.rfile:
-                    verb = line[:4].upper()
-                    if verb == b"DATA":
-                        self.wfile.write(b"354 go on\r\n")
-                        raw = b"".join(iter(self.rfile.readline, b".\r\n"))
-                        mail = email.message_from_bytes(raw, policy=email.policy.default)
-                        messages.append(("email", f"{mail['subject']}\n{mail.get_content()}"))
-                    self.wfile.write(replies.get(verb, b"250 ok") + b"\r\n")
-
-        self._servers = [
-            socketserver.ThreadingTCPServer(("127.0.0.1", 0), handler)
-            for handler in (Webhook, Smtp)
-        ]
-        self.http_port, self.smtp_port = (server.server_address[1] for server in self._servers)
-
-    def __enter__(self):
-        for server in self._servers:
-            threading.Thread(target=server.serve_forever, daemon=True).start()
-        return self
-
-    def __exit__(self, *_):
-        for server in self._servers:
-            server.shutdown()
-            server.server_close()
-
-    def expect(self, *words):
-        """Wait until every channel has had a message with all these words."""
-
-        def channels():
-            return {name for name, text in self.messages if all(word in text for word in words)}
-
-        wait_until(lambda: channels() == {"webhook", "slack", "email"}, what=f"alerts of {words}")

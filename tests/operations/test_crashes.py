@@ -1,5 +1,4 @@
 import json
-import resource
 import shutil
 import sqlite3
 import subprocess
@@ -12,7 +11,7 @@ import pytest
 
 from churn.database.postgres import PostgresBackend
 from churn.scoring import publication
-from operations.running import KILL, customers, live_date, publish, run_command, with_fault
+from operations.running import KILL, customers, fault, live_date, publish, run_command, run_forked
 from servers import free_port
 from workspace import days_ago
 
@@ -52,16 +51,16 @@ def test_readers_keep_a_whole_night_when_scoring_is_killed(trained_folder, postg
 def test_a_killed_migration_is_done_again(trained, database_url):
     trained.url = database_url
     (trained.folder / "churn.db").unlink()
-    killing = with_fault("churn.database.views.create", KILL)
-    assert run_command(trained, "models", launcher=killing).returncode == -9
+    killing = fault("churn.database.views.create", KILL)
+    assert run_forked(trained, "models", prelude=killing).returncode == -9
     trained.churn("promote", "v1")
     assert trained.value("SELECT rows_scored FROM churn_status") == 0
 
 
 def test_a_killed_training_keeps_the_champion_and_leaves_no_debris(trained):
     trained.configure("model", network="plain", epochs=1)
-    killing = with_fault("churn.files._flush", KILL)
-    assert run_command(trained, "train", launcher=killing).returncode == -9
+    killing = fault("churn.files._flush", KILL)
+    assert run_forked(trained, "train", prelude=killing).returncode == -9
     assert json.loads(trained.run("status", "--json").text)["champion"] == "v1"
 
     assert "v2" in trained.churn("train")
@@ -70,10 +69,10 @@ def test_a_killed_training_keeps_the_champion_and_leaves_no_debris(trained):
 
 
 def test_a_killed_erasure_is_finished_by_the_next_run(trained, company):
-    publish(trained, company, 1)
+    trained.publish(company, 1)
     customer = min(trained.scores())
-    killing = with_fault("churn.database.erasing.delete_customers", KILL)
-    assert run_command(trained, "erase", customer, launcher=killing).returncode == -9
+    killing = fault("churn.database.erasing.delete_customers", KILL)
+    assert run_forked(trained, "erase", customer, prelude=killing).returncode == -9
     publish(trained, company, 0)
     query = "SELECT count(*) FROM churn_score_history WHERE customer_id = :id"
     assert trained.value(query, id=customer) == 0
@@ -97,7 +96,7 @@ def test_a_run_that_lost_its_lock_gives_way_to_the_one_that_took_it(
                 " AND database = (SELECT oid FROM pg_database WHERE datname = current_database())"
             )
         rival = on_postgres.write(company.extract(days_ago(3)), "rival.csv")
-        assert run_command(on_postgres, "score", rival).returncode == 0
+        assert run_forked(on_postgres, "score", rival).returncode == 0
 
     during_the_load(monkeypatch, take_over)
     name = on_postgres.write(company.extract(days_ago(40)))
@@ -110,10 +109,10 @@ def test_two_machines_at_once_publish_one_after_the_other(on_postgres, company, 
     name = on_postgres.write(company.extract(days_ago(0)))
     elsewhere = shutil.copytree(on_postgres.folder, tmp_path / "elsewhere")
     runs = [
-        on_postgres.spawn("score", name, "--project", folder)
+        on_postgres.fork("score", name, "--project", folder)
         for folder in (on_postgres.folder, elsewhere)
     ]
-    outputs = [run.communicate(timeout=300)[0] for run in runs]
+    outputs = [run.output() for run in runs]
     assert sorted(("Published" in text, "Unchanged" in text) for text in outputs) == [
         (False, True),
         (True, False),
@@ -128,7 +127,7 @@ def test_a_model_promoted_in_the_middle_of_a_run_does_not_change_it(
     read = publication.read_for_loading
 
     def promote_first(path):
-        assert run_command(two_models, "promote", "v1").returncode == 0
+        assert run_forked(two_models, "promote", "v1").returncode == 0
         monkeypatch.setattr(publication, "read_for_loading", read)
         return read(path)
 
@@ -139,25 +138,23 @@ def test_a_model_promoted_in_the_middle_of_a_run_does_not_change_it(
 
 
 def score_with_room_for(project, size):
-    def limit():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (size, size))
-
-    return run_command(project, "score", "tonight.csv", preexec_fn=limit)
+    limit = f"import resource; resource.setrlimit(resource.RLIMIT_FSIZE, ({size}, {size}))"
+    return run_forked(project, "score", "tonight.csv", prelude=limit)
 
 
 def test_a_full_project_disk_is_named_and_loses_nothing(on_postgres, company):
-    publish(on_postgres, company, 1)
+    on_postgres.publish(company, 1)
     before = on_postgres.scores()
     on_postgres.write(company.extract(days_ago(0)))
     full = score_with_room_for(on_postgres, 10_000)
     assert full.returncode == 1 and "Traceback" not in full.stdout
     assert f"no room left on the disk of {on_postgres.folder}" in full.stdout
     assert on_postgres.scores() == before and not list(on_postgres.folder.glob("work/*"))
-    assert "Published" in on_postgres.churn("score", "tonight.csv")
+    assert "Published" in on_postgres.score("tonight.csv")
 
 
 def test_a_full_database_disk_is_named_and_loses_nothing(trained, company):
-    publish(trained, company, 1)
+    trained.publish(company, 1)
     before = trained.scores()
     trained.write(company.extract(days_ago(0)))
     path = trained.folder / "churn.db"
@@ -169,14 +166,14 @@ def test_a_full_database_disk_is_named_and_loses_nothing(trained, company):
     assert full.returncode == 1 and "Scoring tonight.csv" in full.stdout
     assert "no room left to write to the SQLite database" in full.stdout
     assert trained.scores() == before
-    assert "Published" in trained.churn("score", "tonight.csv")
+    assert "Published" in trained.score("tonight.csv")
 
 
 def test_a_failure_after_publishing_says_that_the_scores_are_live(trained, company):
     trained.configure("history", keep_days=30)
     name = trained.write(company.extract(days_ago(0)))
-    failing = with_fault("churn.operations.pruning._first_date_kept", "raise KeyError")
-    late = run_command(trained, "score", name, launcher=failing)
+    failing = fault("churn.operations.pruning._first_date_kept", "raise KeyError")
+    late = run_forked(trained, "score", name, prelude=failing)
     assert late.returncode == 1 and "That stands, but a later step failed" in late.stdout
     assert "untouched" not in late.stdout and "still live" not in late.stdout
     assert live_date(trained) == str(days_ago(0))

@@ -12,6 +12,8 @@ from operations.running import Served, have_ended, live_date, on_its_own, run_co
 from servers import skip_outside_ci, wait_until
 from workspace import CHURN, Workspace
 
+pytestmark = pytest.mark.server
+
 
 @pytest.fixture(scope="module")
 def demo(tmp_path_factory):
@@ -57,14 +59,18 @@ def test_the_demos_runs_show_when_it_is_served(demo):
             assert part in shown
 
 
-def test_a_kill_in_the_first_start_leaves_no_orphan_and_two_commands_can_start_at_once(trained):
+def test_a_kill_in_the_first_start_leaves_no_orphan_and_two_commands_can_start_at_once(
+    trained_without_prefect,
+):
+    project = trained_without_prefect
+
     def start():
         options = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
         return subprocess.Popen(
-            [CHURN, "validate"], cwd=trained.folder, env=on_its_own(trained), **options
+            [CHURN, "validate"], cwd=project.folder, env=on_its_own(project), **options
         )
 
-    database = trained.folder / ".prefect" / "prefect.db"
+    database = project.folder / ".prefect" / "prefect.db"
     killed = start()
     wait_until(database.exists, 300, "Prefect's first migration")
     servers = psutil.Process(killed.pid).children()

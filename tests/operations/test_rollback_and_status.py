@@ -12,10 +12,10 @@ def status_of(project):
 
 def test_rollback_restores_the_night_before_and_keeps_the_bad_file_out(on_each_database, company):
     project = on_each_database
-    publish(project, company, 1)
+    project.publish(company, 1)
     good = project.scores()
     assert "no earlier scores" in project.refused("rollback")
-    publish(project, company, 0)
+    project.publish(company, 0)
     listed = project.value("SELECT count(*) FROM churn_call_list")
 
     told = project.churn("rollback", "--because", "prices in cents")
@@ -35,9 +35,9 @@ def test_rollback_restores_the_night_before_and_keeps_the_bad_file_out(on_each_d
 def test_rolling_back_both_keeps_training_from_bringing_the_model_back(two_models, company):
     project = two_models
     project.churn("promote", "v1")
-    publish(project, company, 1)
+    project.publish(company, 1)
     project.churn("promote", "v2")
-    publish(project, company, 0, "--accept", "score_shift", "--because", "a new model")
+    project.publish(company, 0, accept="score_shift", because="a new model")
 
     project.churn("rollback", "--model", "--scores")
     status = status_of(project)
@@ -57,10 +57,10 @@ def test_rollback_gets_past_a_damaged_model(two_models, company):
 def test_status_exits_1_while_the_scores_are_stale(on_each_database, company):
     project = on_each_database
     assert "none have been published" in project.refused("status")
-    publish(project, company, 5)
+    project.publish(company, 5)
     assert "STALE" in project.refused("status")
     project.refused("score", "absent.csv")
-    publish(project, company, 0)
+    project.publish(company, 0)
 
     page, status = project.churn("status"), status_of(project)
     assert "fresh" in page and "absent.csv" in page
@@ -87,7 +87,7 @@ def kept_dates(project):
 def test_history_is_kept_until_told_and_then_spares_the_rollback_target(on_each_database, company):
     project = on_each_database
     for days in (40, 30):
-        publish(project, company, days)
+        project.publish(company, days)
     assert len(kept_dates(project)) == 2
     project.configure("history", keep_days=7)
     assert "Pruned 1" in publish(project, company, 20)
@@ -102,7 +102,7 @@ def test_pruning_spares_the_dates_whose_labels_are_unfinished(trained, company):
     trained.configure("outcomes", id=events.column_names[0], date=events.column_names[1])
     trained.configure("history", keep_days=1)
     for days in (130, 60, 20, 10, 9):
-        publish(trained, company, days)
+        trained.publish(company, days)
     assert kept_dates(trained) == [str(days_ago(days)) for days in (60, 20, 10, 9)]
     judged = trained.sql("SELECT as_of_date FROM churn_model_performance ORDER BY 1")
     assert judged == [(str(days_ago(130)),), (str(days_ago(60)),)]
@@ -118,5 +118,5 @@ def test_pruning_spares_the_dates_of_a_campaign_that_awaits_its_verdict(trained,
     # So that the first of these nights issues a list, and starts the campaign.
     trained.configure("schedule", stale_after_hours=24 * 200)
     for days in (130, 100, 60):
-        publish(trained, company, days)
+        trained.publish(company, days)
     assert kept_dates(trained) == [str(days_ago(days)) for days in (130, 100, 60)]

@@ -1,4 +1,4 @@
-"""One `churn serve`, started right after `churn init`, and put through everything in turn."""
+"""One `churn serve`, started right after `churn init`. The tests share it, in any order."""
 
 import json
 import shutil
@@ -17,7 +17,8 @@ from playwright.sync_api import expect, sync_playwright
 from churn.database.locks import database_lock
 from churn.demo.company import ID, LABEL
 from churn.project import Project
-from operations.running import KILL, Inbox, Served, have_ended, live_date, publish, with_fault
+from operations.inbox import Inbox, Login
+from operations.running import KILL, Served, have_ended, live_date, with_fault
 from servers import wait_until
 from workspace import Workspace, days_ago
 
@@ -26,8 +27,8 @@ MARKER = "Marker-Zq8817"
 
 
 @pytest.fixture(scope="module")
-def inbox():
-    with Inbox() as receiving:
+def inbox(tmp_path_factory):
+    with Inbox(tmp_path_factory.mktemp("inbox")) as receiving:
         yield receiving
 
 
@@ -39,12 +40,14 @@ def first_runs(tmp_path_factory, company, postgres, inbox):
     project.churn("init", labelled, "--id", ID, "--label", LABEL)
     mail = {"email_to": ["ops@localhost.test"], "email_from": "churn@localhost.test"}
     smtp = {"smtp_host": "127.0.0.1", "smtp_port": inbox.smtp_port, "smtp_user": "churn"}
-    project.configure("alerts", **mail, **smtp, smtp_security="none")
+    project.configure("alerts", **mail, **smtp)
+    project.configure("model", network="plain", epochs=15)
     with Served(
         project,
         CHURN_ALERT_WEBHOOK_URL=f"http://127.0.0.1:{inbox.http_port}/webhook/{SECRET}",
         CHURN_ALERT_SLACK_URL=f"http://127.0.0.1:{inbox.http_port}/slack/{SECRET}",
         CHURN_ALERT_SMTP_PASSWORD=SECRET,
+        SSL_CERT_FILE=str(inbox.certificate),
     ) as served:
         served.start("--test-alert")
         # The night comes first, as it does for most new projects.
@@ -54,8 +57,14 @@ def first_runs(tmp_path_factory, company, postgres, inbox):
 
 
 @pytest.fixture
-def served(first_runs):
-    return first_runs[0].start()
+def served(first_runs, inbox):
+    """The shared server, running, and with its first settings whatever a test did to them."""
+    served = first_runs[0].start()
+    settings = served.project.folder / "churn.toml"
+    original = settings.read_text()
+    inbox.mark_read()
+    yield served
+    settings.write_text(original)
 
 
 def test_both_schedules_complete_right_after_init(served, first_runs):
@@ -70,6 +79,11 @@ def test_both_schedules_complete_right_after_init(served, first_runs):
     due = datetime.fromisoformat(nightly["expected_start_time"])
     zone = ZoneInfo(Project(served.project.folder).settings.schedule.timezone)
     assert due.astimezone(zone).hour == 2
+
+
+def test_a_test_alert_reaches_every_channel_and_email_is_encrypted_by_default(served, inbox):
+    inbox.expect("Test alert", read_too=True)
+    assert set(inbox.logins) == {Login("churn", SECRET, encrypted=True)}
 
 
 def test_a_second_serve_a_busy_port_and_a_bad_cron_line_are_explained(served, trained):
@@ -108,7 +122,6 @@ def test_failures_alert_and_leave_no_secret_or_customer_in_prefect(
     served, inbox, company, postgres
 ):
     project = served.project
-    inbox.expect("Test alert")
     rows = company.extract(days_ago(0)).to_pandas()
     rows = rows.assign(**{ID: MARKER + rows[ID], "tenure": MARKER, "Contract": MARKER})
     assert served.command("score", project.write(rows, "marked.csv")).returncode == 1
@@ -169,8 +182,9 @@ def test_a_refused_challenger_alerts(served, inbox):
 def test_a_killed_run_turns_crashed_and_the_next_outlasts_a_database_restart(
     served, inbox, postgres
 ):
+    before = len(served.runs("CRASHED"))
     served.command("score", launcher=with_fault("churn.ingestion.scan._scan_batch", KILL))
-    wait_until(lambda: served.runs("CRASHED"), what="the run to turn Crashed")
+    wait_until(lambda: len(served.runs("CRASHED")) > before, what="the run to turn Crashed")
     inbox.expect("crashed", "The run was killed")
 
     postgres.stop()
@@ -209,18 +223,25 @@ def test_a_reboot_in_the_middle_of_a_run_leaves_no_orphans_and_skips_no_night(
     assert not served.runs("RUNNING") and datetime.fromisoformat(made_up["created"]) > rebooted
 
 
+def copy_while_served(folder, target):
+    shutil.copytree(folder, target, ignore=shutil.ignore_patterns("prefect.db*"))
+    source, copy = (sqlite3.connect(each / ".prefect/prefect.db") for each in (folder, target))
+    with closing(source), closing(copy):
+        source.backup(copy)
+    return target
+
+
 def test_after_three_days_down_a_moved_project_publishes_the_newest_date_first(
-    first_runs, inbox, company, tmp_path, prefect_api
+    served, inbox, company, tmp_path
 ):
-    original = first_runs[0].start()
+    original = served
     wait_until(lambda: original.runs("SCHEDULED"), what="the schedule")
-    original.stop()
-    project = Workspace(shutil.copytree(original.project.folder, tmp_path / "moved"))
+    project = Workspace(copy_while_served(original.project.folder, tmp_path / "moved"))
     project.configure("sources", scoring="inbox/{as_of}.csv", settle_seconds=0)
     project.configure("schedule", scoring="0 0 * * *")
     project.configure("alerts", deadline_minutes=0.001)
     project.churn("promote", "v1")
-    publish(project, company, 4)
+    project.publish(company, 4)
     for days in (3, 1, 0):
         project.write(company.extract(days_ago(days)), f"inbox/{days_ago(days)}.csv")
     with closing(sqlite3.connect(project.folder / ".prefect/prefect.db")) as prefect, prefect:
@@ -232,7 +253,7 @@ def test_after_three_days_down_a_moved_project_publishes_the_newest_date_first(
                 AND deployment_id = (SELECT id FROM deployment WHERE name = 'nightly')"""
         )
     alerts = {name: url for name, url in original.environment.items() if "ALERT" in name}
-    with Served(project, **alerts) as served:
+    with Served(project, **alerts, SSL_CERT_FILE=str(inbox.certificate)) as served:
         served.start()
         inbox.expect("Nothing published by", f"Those of {days_ago(4)} are still live")
         assert served.outcome(served.made_up_run())["state_type"] == "COMPLETED"

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import httpx
 
-from operations.running import live_date, publish, run_command
+from operations.running import live_date, run_command
 from workspace import days_ago
 
 PREFECT_FILE = Path(__file__).parents[2] / "deployments" / "prefect.yaml"
@@ -21,7 +21,7 @@ def test_a_process_worker_runs_both_deployments_and_a_late_run_keeps_todays_date
         done = run_command(trained, *arguments, environment=environment, launcher=launcher)
         assert done.returncode == 0, done.stdout
 
-    publish(trained, company, 3)
+    trained.publish(company, 3)
     name = trained.write(company.extract(days_ago(0)))
     trained.configure("sources", scoring=name, settle_seconds=0)
     prefect("work-pool", "create", "churn", "--type", "process", "--overwrite")

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.parquet as pq
 import pytest
 from hypothesis import given
 from hypothesis import settings as hypothesis_settings
@@ -16,6 +17,7 @@ from churn.errors import ChurnError
 from churn.model.examples import hash_customers, split_digest
 from churn.model.fitting import fit
 from churn.outcomes.events import Events
+from churn.outcomes.history import ABSENCES_FILE, keep_history
 from churn.settings.contract import Column
 from churn.settings.model import ModelSettings
 from churn.snapshots.files import read_snapshot
@@ -168,7 +170,41 @@ def test_a_column_that_no_older_snapshot_has_waits(company, snapshots):
     assert "calls, region" in " ".join(training.summary.notes)
 
 
-def test_ten_years_of_dates_cost_no_more_than_one():
+def test_ten_years_of_snapshots_cost_no_more_to_learn_from_than_the_last_one(tmp_path, monkeypatch):
+    company = Company(300, days=3660, daily_hazard=0.002)
+    ten_years = company_snapshots(company, tmp_path, range(0, 3631, 30))
+    # The year, with the horizons that the labels and the twin need, and a month for the changes.
+    one_year = {as_of: path for as_of, path in ten_years.items() if as_of >= day(3630 - 510)}
+    opened, rows_read = [], []
+
+    class Counting(pq.ParquetFile):
+        def __init__(self, path, **options):
+            opened.append(path)
+            super().__init__(path, **options)
+
+        def iter_batches(self, *arguments, **options):
+            for batch in super().iter_batches(*arguments, **options):
+                rows_read.append(len(batch))
+                yield batch
+
+    monkeypatch.setattr(pq, "ParquetFile", Counting)
+
+    def work(snapshots, folder):
+        history = company_history(company, snapshots, 3630, change_features="on")
+        history = replace(history, cache=folder / ABSENCES_FILE)
+        # As last night's run did.
+        keep_history(history, folder)
+        opened.clear()
+        rows_read.clear()
+        training_set_from_history(replace(history), TELECOM)
+        return sorted(path for path in opened if path != history.cache), sum(rows_read)
+
+    files, rows = work(ten_years, tmp_path / "ten")
+    assert (files, rows) == work(one_year, tmp_path / "one")
+    assert len(set(files)) > 8 and rows > 8 * 250
+
+
+def test_twelve_dates_of_the_last_year_are_sampled_from_ten_years():
     dates = sample_dates([day(n) for n in range(3650)], settings())
     assert len(dates) == 12
     assert dates[-1] == day(3649)

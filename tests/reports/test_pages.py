@@ -1,4 +1,3 @@
-import shutil
 from datetime import date
 
 import numpy as np
@@ -11,7 +10,6 @@ from churn.model.metrics import measure
 from churn.reports.model import Verdict, write_model_report
 from churn.reports.page import write_run_report
 from churn.validation.checks import Check
-from servers import skip_outside_ci
 
 HOSTILE = '"><img src=x.png><script>hit=1</script>$\\frac{ {{7*7}} 顧客'
 QUIET = [
@@ -61,9 +59,7 @@ def run_report(path, text="tenure", **changes):
     return path
 
 
-def test_reports_show_hostile_text_as_text_and_request_nothing(tmp_path):
-    if not (chromium := shutil.which("chromium")):
-        skip_outside_ci("chromium is not on PATH")
+def test_reports_show_hostile_text_as_text_and_request_nothing(tmp_path, chromium):
     rates = {"predicted_rate": 0.03, "actual_rate": 0.04, "brier_score": 0.03}
     past = [{"as_of_date": date(2026, 1, 1), "auc": None, "top_decile_lift": 3.0, **rates}]
     pages = [

@@ -35,7 +35,7 @@ def test_an_analyst_can_do_all_that_the_page_says_and_no_more(on_each_database, 
     project.publish(company, 50)
     rows = company.extract(days_ago(0)).to_pandas()
     rows.loc[0, "customerID"] = None
-    project.churn("score", project.write(rows))
+    project.score(project.write(rows))
 
     with project.engine().connect() as connection:
         if project.url:

@@ -111,7 +111,7 @@ def test_carried_columns_come_and_go_without_breaking_views_or_grants(on_each_da
     project.configure("columns", **{odd: {"type": "category", "left_out": "only shown"}})
     project.configure("columns", since={"type": "date", "left_out": "only shown"})
     project.configure("retention", carry=[odd, "tenure", "since"], value="MonthlyCharges")
-    project.churn("score", name)
+    project.score(name)
 
     shown = {row.customer_id: row._mapping for row in project.sql("SELECT * FROM churn_scores")}
     given = rows.astype(object).where(rows.notna(), None).set_index("customerID")
@@ -127,7 +127,7 @@ def test_carried_columns_come_and_go_without_breaking_views_or_grants(on_each_da
         assert segment[2:] == pytest.approx((len(members), *sums))
 
     project.configure("retention", carry=["Contract"])
-    project.churn("score", name)
+    project.score(name)
     row = project.sql("SELECT * FROM churn_scores")[0]._mapping
     assert (row[odd], row["Contract"]) == (None, given.at[row["customer_id"], "Contract"])
     groupings = project.sql("SELECT DISTINCT segment_by FROM churn_segments")

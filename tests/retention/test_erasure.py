@@ -55,8 +55,8 @@ def test_an_erased_customer_is_found_nowhere_and_never_comes_back(on_each_databa
 
     deliver(60, f"past/{days_ago(60)}.csv")
     project.churn("import", "past/{as_of}.csv")
-    project.churn("score", deliver(1), "--as-of", days_ago(1))
-    project.churn("score", deliver(0))
+    project.score(deliver(1), as_of=days_ago(1))
+    project.score(deliver(0))
     leaver = company.events(days_ago(0))["customerID"][-10].as_py()
     called = next(
         id for id in listed(project) if id in (project.folder / "labelled.csv").read_text()
@@ -95,11 +95,11 @@ def test_an_erased_customer_is_found_nowhere_and_never_comes_back(on_each_databa
     erased = "SELECT customer_id FROM churn_unscored WHERE reason = 'the customer was erased'"
     assert project.sql(erased) == [(None,)] * 2
 
-    assert "Unchanged" in project.churn("score", "tonight.csv")
+    assert "Unchanged" in project.score("tonight.csv")
     project.configure("retention", capacity=50)
     project.churn("import", "past/{as_of}.csv")
     project.churn("backfill", "--from", days_ago(60), "--to", days_ago(60))
-    project.churn("score", "tonight.csv")
+    project.score("tonight.csv")
     assert project.scores() == rest
     assert project.sql(erased) == [(None,)] * 2
     assert places_of(project, *traces) == set()
@@ -118,10 +118,10 @@ def test_the_next_run_finishes_an_erasure_that_was_killed(trained, company):
     trained.publish(company, 1)
     id = listed(trained)[0]
     with database_lock(open_database("sqlite:///churn.db", trained.folder), "publishing"):
-        process = trained.spawn("erase", id)
+        process = trained.fork("erase", id)
         wait_until((trained.folder / "erased.json").exists)
         process.kill()
-        process.communicate()
+        process.output()
     assert id in trained.scores()
     assert "Finished an erasure" in trained.publish(company, 0)
     assert places_of(trained, id) == set()

@@ -19,7 +19,7 @@ def test_every_format_holds_the_view_and_no_formula(on_each_database, company):
     project.configure("columns", **{"=note": {"type": "category", "left_out": "only shown"}})
     project.configure("retention", carry=["=note"], value="MonthlyCharges")
     assert "No scores" in project.refused("export")
-    project.churn("score", project.write(rows))
+    project.score(project.write(rows))
     view = project.sql("SELECT * FROM churn_scores ORDER BY risk_rank")
     for name in ("out.parquet", "out.xlsx", "out.csv"):
         assert f"Wrote {len(view):,} rows" in project.churn("export", "scores", name)
