@@ -19,7 +19,13 @@ def test_the_migrations_make_the_tables_that_the_schema_declares(database_url, t
     }
     with database.reading() as connection:
         context = MigrationContext.configure(connection, opts=options)
-        assert compare_metadata(context, schema.metadata) == []
+        differences = [
+            each
+            for group in compare_metadata(context, schema.metadata)
+            for each in (group if isinstance(group, list) else [group])
+        ]
+        # The comments come from descriptions.toml, along with the views.
+        assert [each for each in differences if not each[0].endswith("_comment")] == []
         # Alembic doesn't compare these.
         found = sa.inspect(connection)
         for name, table in schema.metadata.tables.items():
