@@ -1,4 +1,4 @@
-"""Replay 26 simulated weeks through the library's training and scoring, and check the outcome.
+"""Replay 30 simulated weeks through the library's training and scoring, and check the outcome.
 
 Each week an extract and the events arrive, the extract is scored, and the scores that have matured
 are judged. Every few weeks a challenger is trained first, and perhaps promoted. The customers
@@ -10,7 +10,7 @@ import argparse
 import sys
 import tempfile
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date, timedelta
 from pathlib import Path
 
@@ -28,15 +28,24 @@ from churn.model.versions import load_version
 from churn.outcomes.decay import detect_decay
 from churn.outcomes.history import open_history
 from churn.outcomes.performance import realised_performance
+from churn.settings.gate import GateSettings
 from churn.settings.model import ModelSettings
+from churn.settings.retention import RetentionSettings
 from churn.snapshots.files import write_snapshot
 from churn.snapshots.importing import PastExtracts, import_history, imported_snapshots
 from churn.training.across_time import training_set_from_history
 from churn.training.challenger import fit_challenger, save_challenger
 from churn.training.comparability import CurrentChampion
+from churn.training.current_customers import CurrentCustomers
+from churn.training.gate import check_against_champion
+from churn.training.recent_outcomes import with_recent_outcomes
+from churn.training.score_change import compare_scores
+from churn.validation.checks import Waiver
 
 FIRST_WEEK = date(2025, 7, 2)
-WEEKS, CHANGE_WEEK, HORIZON = 26, 11, 30
+WEEKS, CHANGE_WEEK, HORIZON = 30, 11, 30
+WEEKS_TO_FOLLOW = 8
+QUICK = ModelSettings(network="plain", layers=(16,), epochs=10, batch_size=256, learning_rate=0.005)
 CHANGE_ON = FIRST_WEEK + timedelta(weeks=CHANGE_WEEK - 1)
 
 
@@ -45,6 +54,8 @@ class Week:
     number: int
     promoted: bool
     promoted_since_change: bool
+    change_is_mature: bool
+    failed_checks: list[str]
     decayed: bool
     predicted: float
     true: float
@@ -55,8 +66,8 @@ class Week:
 
 
 class Replay:
-    def __init__(self, folder, company, max_rows):
-        self.folder, self.company = folder, company
+    def __init__(self, folder, company, max_rows, model):
+        self.folder, self.company, self.model = folder, company, model
         deliver(company, folder, weekly(company.start, FIRST_WEEK - timedelta(7)))
         past = PastExtracts(FileSource(folder / EXTRACTS))
         self.contract = draft_from_history(past, id=ID, today=FIRST_WEEK).contract
@@ -69,15 +80,23 @@ class Replay:
     def train(self, history, name):
         training = training_set_from_history(history, self.contract, self.champion)
         if split_digest(training.split) == self.trained_on:
-            return None, training.record
+            return None, training.record, []
         self.trained_on = split_digest(training.split)
         champion = CurrentChampion(self.champion and self.champion.name, self.champion)
-        challenger = fit_challenger(training, ModelSettings(), champion, name)
-        checksum = save_challenger(challenger, training, ModelSettings(), self.folder / "models")
+        newest = max(history.snapshots)
+        current = CurrentCustomers(newest, history.snapshots, left=history.already_left(newest))
+        training = replace(with_recent_outcomes(training, history), current=current)
+        challenger, checks = fit_challenger(training, self.model, champion, name), []
+        if self.champion:
+            retention = RetentionSettings()
+            challenger = compare_scores(challenger, training, self.champion, retention, Waiver())
+            checks = check_against_champion(training, self.champion, GateSettings())
+        failed = [c.name for c in (*checks, *challenger.checks) if c.outcome == "failed"]
+        checksum = save_challenger(challenger, training, self.model, self.folder / "models")
         if challenger.decision.promote:
             self.champion = load_version(self.folder / "models", name, checksum)
             self.frozen = self.frozen or self.champion
-        return challenger, training.record
+        return challenger, training.record, failed
 
     def score(self, version, rows, history):
         features = version.features.as_of(history.today, history.snapshots).build(rows)
@@ -90,7 +109,8 @@ class Replay:
         history = open_history(
             FileSource(folder / EVENTS), self.settings, snapshots, today, folder / "kept"
         )
-        challenger, record = self.train(history, f"v{number}") if retrain else (None, None)
+        trained = self.train(history, f"v{number}") if retrain else (None, None, [])
+        challenger, record, failed = trained
 
         extract = folder / dated_path(EXTRACTS, today)
         rows = read_table(FileSource(extract), self.contract, need_id=True, need_label=False)
@@ -113,6 +133,8 @@ class Replay:
             number,
             promoted,
             promoted and record.judged_date >= CHANGE_ON,
+            history.maturity.is_mature(CHANGE_ON),
+            failed,
             detect_decay(self.performance).decayed,
             now.predicted_rate,
             truth[judged].mean(),
@@ -131,6 +153,16 @@ def checks(weeks):
     yield noticed > CHANGE_WEEK, f"Change in week {CHANGE_WEEK}, first alarm in week {noticed}"
     promoted = next((week.number for week in weeks if week.promoted_since_change), 0)
     yield promoted > 0, f"Promoted after learning from the change: week {promoted}"
+    failed = [f"{name} in week {week.number}" for week in weeks for name in week.failed_checks]
+    yield not failed, f"Training checks that failed: {', '.join(failed) or 'none'}"
+    matured = next(week.number for week in weeks if week.change_is_mature)
+    later = [week for week in weeks if week.number >= matured + WEEKS_TO_FOLLOW]
+    worst = max(abs(week.predicted / week.true - 1) for week in later)
+    yield (
+        worst <= 0.1,
+        f"The first changed date matured in week {matured}. From week {later[0].number}: "
+        f"predicted rate within {worst:.1%} of the true",
+    )
     auc, frozen_auc, loss, frozen_loss = (
         np.mean([getattr(week, name) for week in weeks[-4:]])
         for name in ("auc", "frozen_auc", "log_loss", "frozen_log_loss")
@@ -148,6 +180,7 @@ def main():
     parser.add_argument("--max-rows", type=int, default=40_000)
     parser.add_argument("--retrain-every", type=int, default=3, metavar="WEEKS")
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--plain", action="store_true", help="use a small plain network: quicker")
     options = parser.parse_args()
     company = Company(
         options.customers, seed=options.seed, change_on=CHANGE_ON, price_rise_effect=3
@@ -155,7 +188,8 @@ def main():
     weeks = []
     print("week promoted decayed predicted   true    AUC  frozen")
     with tempfile.TemporaryDirectory() as folder:
-        replay = Replay(Path(folder), company, options.max_rows)
+        model = QUICK if options.plain else ModelSettings()
+        replay = Replay(Path(folder), company, options.max_rows, model)
         for number in range(1, WEEKS + 1):
             weeks.append(week := replay.play(number, (number - 1) % options.retrain_every == 0))
             print(

@@ -164,7 +164,7 @@ class Project:
             )
             if not skip_if_immature(project, run, data, champion):
                 training_set = build_training_set(project, data, champion.version, waiver)
-                if not skip_if_unchanged(project, run, training_set, champion):
+                if not skip_if_unchanged(project, run, training_set, champion, waiver):
                     saved = train_challenger(
                         project, run, training_set, champion, waiver, fit_in_subprocesses
                     )

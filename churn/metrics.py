@@ -22,6 +22,11 @@ def auc_and_lift(churned: Outcomes, scores: NDArray[Any]) -> tuple[float, float]
     return auc, float(np.clip((high - 0.9 * count) / (high - low), 0, 1).mean() / 0.1)
 
 
+def auc_error(rows: int, leavers: int) -> float:
+    """Return the standard error of a useless model's ROC-AUC. A better model's is smaller."""
+    return float(np.sqrt((rows + 1) / (12 * leavers * (rows - leavers))))
+
+
 def log_losses(churned: Outcomes, log_odds: NDArray[Any]) -> NDArray[Any]:
     """Return each row's log-loss."""
     return np.asarray(np.logaddexp(0, log_odds) - churned * log_odds)

@@ -1,5 +1,6 @@
 """The checks that every extract gets, for training or for scoring: its suite and its bad rows."""
 
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -7,7 +8,7 @@ from churn.extracts.raw import read_header
 from churn.extracts.reader import select_columns
 from churn.ingestion.scan import ReadPlan, Scan
 from churn.runs.summary import ChecksFailedError, Summary
-from churn.validation.checks import Waiver, describe_failures
+from churn.validation.checks import Check, Waiver, describe_failures
 from churn.validation.row_counts import RowCounts, check_bad_rows
 
 
@@ -33,12 +34,24 @@ def check_extract(scan: Scan, row_counts: RowCounts, used: str) -> Summary:
 
 def enforce(found: Summary, plan: ReadPlan, waiver: Waiver) -> Summary:
     """Refuse the extract if a check has failed that nobody accepted. Return the final checks."""
-    checks = waiver.apply(found.checks, plan.gate.warn_only)
-    accepted = sorted({check.name for check in checks if check.outcome == "accepted"})
-    notes = [f"{waiver.by} accepted the check {name}: {waiver.because}" for name in accepted]
-    summary = replace(found, checks=checks, notes=[*found.notes, *notes])
-    if failure := describe_failures(checks, plan.source.name, waiver):
+    return enforce_checks(found, plan.source.name, plan.gate.warn_only, waiver)
+
+
+def enforce_checks(
+    found: Summary, source: str, warn_only: Collection[str], waiver: Waiver
+) -> Summary:
+    """Do the same for data that is not one extract. `source` names it."""
+    checks = waiver.apply(found.checks, warn_only)
+    summary = replace(
+        found, checks=checks, notes=[*found.notes, *describe_accepted(checks, waiver)]
+    )
+    if failure := describe_failures(checks, source, waiver):
         error = ChecksFailedError(*failure)
         error.summary = summary
         raise error
     return summary
+
+
+def describe_accepted(checks: Sequence[Check], waiver: Waiver) -> list[str]:
+    accepted = sorted({check.name for check in checks if check.outcome == "accepted"})
+    return [f"{waiver.by} accepted the check {name}: {waiver.because}" for name in accepted]

@@ -18,6 +18,7 @@ from numpy.typing import NDArray
 
 from churn.errors import ChurnError
 from churn.features.feature_set import FeatureSet
+from churn.model.encoder import Tokens
 from churn.settings.contract import CHURNED, Contract
 from churn.text import match_key
 
@@ -103,6 +104,14 @@ def split_by_customer(examples: Examples) -> Split:
     """Hold out the same fifth of the customers every week."""
     judged = examples.customers % FOLDS == 0
     return Split(served=examples, twin=examples.where(~judged), judged=examples.where(judged))
+
+
+def canonical_order(examples: Examples, tokens: Tokens) -> NDArray[np.intp]:
+    """Order rows by customer, and one customer's rows by what they hold."""
+    content = examples.churned.astype(np.uint64)
+    for column in tokens.T:
+        content = content * np.uint64(1_000_003) + column.astype(np.uint64)
+    return np.lexsort((content, examples.customers))
 
 
 def split_digest(split: Split) -> str:

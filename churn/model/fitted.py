@@ -40,6 +40,10 @@ class Description(BaseModel):
     plain_inputs: PlainInputs | None = None
     history: TrainingCurves
 
+    def encode(self, features: pa.Table) -> NDArray[Any]:
+        """Return the network's inputs for these rows."""
+        return self.network_inputs(features, self.encoder.encode(features))
+
     def network_inputs(self, features: pa.Table, tokens: Tokens) -> NDArray[Any]:
         if self.plain_inputs is None:
             return tokens

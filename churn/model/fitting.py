@@ -1,18 +1,22 @@
 """Fits a model to labelled customers."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
 from churn.errors import ChurnError
-from churn.model.encoder import Encoder, Tokens
-from churn.model.examples import Examples
-from churn.model.export import keras_archive, onnx_graph
+from churn.model.baseline import fit_baseline
+from churn.model.encoder import Encoder
+from churn.model.examples import Examples, canonical_order
+from churn.model.export import ROWS_IN_MEAN, keras_archive, log_odds, onnx_graph, through
 from churn.model.fitted import Description, Model, TrainingCurves
 from churn.model.framework import keras
-from churn.model.plain import train_plain
+from churn.model.level import shift_to_recent
+from churn.model.plain import build_plain, train_plain
 from churn.model.plain_inputs import PlainInputs
 from churn.model.student import train_student
 from churn.model.teachers.blend import Blend
@@ -22,10 +26,14 @@ from churn.settings.model import ModelSettings
 
 # Rows times features. It bounds the default network's time and memory.
 MAX_CELLS = 30_000_000
+BATCH_ROWS = 10_000
 
 
-def fit(examples: Examples, settings: ModelSettings) -> Model:
-    """Return the same model for the same rows and settings, whatever the order of the rows."""
+def fit(examples: Examples, settings: ModelSettings, recent: Sequence[Examples] = ()) -> Model:
+    """Return the same model for the same rows and settings, whatever the order of the rows.
+
+    `recent` holds the outcomes of the latest periods, the newest first, which set its level.
+    """
     if settings.network == "default":
         examples = within_limit(examples)
     refuse_unlearnable(examples)
@@ -47,12 +55,43 @@ def fit(examples: Examples, settings: ModelSettings) -> Model:
         width = network.layers[0].output_dim
         owners = [index for index in range(inputs.shape[1]) for _ in range(width)]
 
+    description = Description(encoder=encoder, plain_inputs=plain, history=history)
+    if recent:
+        move_level(network, description, recent)
     log_progress("Exporting the network")
-    return Model(
-        Description(encoder=encoder, plain_inputs=plain, history=history),
-        keras_archive(network),
-        onnx_graph(network, inputs, owners),
+    return Model(description, keras_archive(network), onnx_graph(network, inputs, owners))
+
+
+def fit_baseline_network(examples: Examples, recent: Sequence[Examples] = ()) -> Model:
+    """Fit the logistic baseline, and return it as a Keras network of one layer."""
+    baseline = fit_baseline(examples, recent)
+    description, linear = baseline.description, ModelSettings(network="plain", layers=())
+    assert description.plain_inputs is not None
+    network = build_plain(len(baseline.weights), linear, np.random.default_rng(0))
+    network.set_weights([baseline.weights[:, None], np.array([baseline.intercept])])
+    sample = examples.sample(ROWS_IN_MEAN)
+    order = canonical_order(sample, description.encoder.encode(sample.features))
+    inputs, owners = (
+        description.encode(sample.features.take(order)),
+        description.plain_inputs.owners,
     )
+    return Model(description, keras_archive(network), onnx_graph(network, inputs, owners))
+
+
+def move_level(
+    network: keras.Sequential, description: Description, recent: Sequence[Examples]
+) -> None:
+    """Move the last layer's bias, so that the saved network and its export both have the level."""
+
+    def predict(features: pa.Table) -> NDArray[np.float32]:
+        parts = (features.slice(at, BATCH_ROWS) for at in range(0, len(features), BATCH_ROWS))
+        logits = (through(network.layers[:-1], description.encode(part)) for part in parts)
+        return np.concatenate([log_odds(each)[:, 0] for each in logits])
+
+    bias = network.layers[-2].bias
+    moved = bias.numpy()
+    moved[-1] += shift_to_recent(predict, recent)
+    bias.assign(moved)
 
 
 def distil(teacher_data: TeacherData, seed: int) -> tuple[keras.Sequential, TrainingCurves]:
@@ -83,14 +122,6 @@ def refuse_unlearnable(examples: Examples) -> None:
             f"Too few outcomes to learn from: {leavers:,} left and {stayers:,} stayed.",
             "Train on a file with more customers of both kinds.",
         )
-
-
-def canonical_order(examples: Examples, tokens: Tokens) -> NDArray[np.intp]:
-    """Order rows by customer, and one customer's rows by what they hold."""
-    content = examples.churned.astype(np.uint64)
-    for column in tokens.T:
-        content = content * np.uint64(1_000_003) + column.astype(np.uint64)
-    return np.lexsort((content, examples.customers))
 
 
 def split_places(

@@ -11,6 +11,7 @@ from churn.settings.contract import Contract
 
 # A multiple of the number of folds, so that no held-out customer shares a bit with a fitted one.
 BITS_PER_CUSTOMER = 4 * FOLDS
+FALSE_MATCHES = 1 / BITS_PER_CUSTOMER
 
 
 @dataclass(frozen=True)

@@ -44,7 +44,12 @@ class PlainInputs(BaseModel):
 
     @classmethod
     def learn(
-        cls, encoder: Encoder, table: pa.Table, tokens: Tokens, settings: ModelSettings
+        cls,
+        encoder: Encoder,
+        table: pa.Table,
+        tokens: Tokens,
+        settings: ModelSettings,
+        max_one_hot_columns: int = MAX_ONE_HOT_COLUMNS,
     ) -> Self:
         inputs = cls()
         for index, feature in enumerate(encoder.features):
@@ -59,7 +64,7 @@ class PlainInputs(BaseModel):
                 scale = learn_scale(places.astype(np.float64), settings)
                 inputs.ordinals.append(Ordinal(feature=index, tokens=seen.tolist(), **scale))
                 continue
-            common = np.sort(seen[np.argsort(-counts, kind="stable")[:MAX_ONE_HOT_COLUMNS]])
+            common = np.sort(seen[np.argsort(-counts, kind="stable")[:max_one_hot_columns]])
             # Of two values, either one says everything.
             if len(common) == 2 or (len(common) > 2 and settings.encoding == "drop-first"):
                 common = common[1:]

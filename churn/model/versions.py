@@ -109,11 +109,23 @@ class Version:
 
     def fitted_on(self, examples: Examples, role: Role) -> NDArray[np.bool_]:
         """Mark the rows of customers that the served model, or the twin, may have learnt from."""
-        keys = membership_keys(examples.select(self.manifest.feature_names), self.features.contract)
+        found = (
+            self.recognises(hashes, role, key) for key, hashes in self.keys_of(examples).items()
+        )
+        return next(marks for marks in found if marks is not None)
+
+    def keys_of(self, examples: Examples) -> dict[str, NDArray[np.uint64]]:
+        """Hash the rows in each way that it could recognise them by, best first."""
+        return membership_keys(examples.select(self.manifest.feature_names), self.features.contract)
+
+    def recognises(
+        self, hashes: NDArray[np.uint64], role: Role, key: str
+    ) -> NDArray[np.bool_] | None:
+        """Mark the hashes that it may have been fitted on. None if it kept none of that kind."""
         with np.load(self.folder / "membership.npz") as sketches:
-            key = next(key for key in keys if f"{role}_{key}" in sketches)
-            bits = np.unpackbits(sketches[f"{role}_{key}"]).astype(np.bool_)
-        return Sketch(bits).members(keys[key])
+            if f"{role}_{key}" not in sketches:
+                return None
+            return Sketch(np.unpackbits(sketches[f"{role}_{key}"]).astype(np.bool_)).members(hashes)
 
 
 def save_version(

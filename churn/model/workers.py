@@ -11,32 +11,49 @@ import sys
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import redirect_stdout
-from functools import partial
+from dataclasses import dataclass
 
 from churn.errors import ChurnError
 from churn.model.examples import Examples
 from churn.model.fitted import Model
 from churn.settings.model import ModelSettings
 
-Fitter = Callable[[Sequence[Examples], ModelSettings], list[Model]]
+
+@dataclass(frozen=True)
+class Recipe:
+    """All that decides one model."""
+
+    examples: Examples
+    # None asks for the logistic baseline.
+    settings: ModelSettings | None
+    # The outcomes that set its level, the newest period first.
+    recent: Sequence[Examples] = ()
 
 
-def fit_here(example_sets: Sequence[Examples], settings: ModelSettings) -> list[Model]:
+Fitter = Callable[[Sequence[Recipe]], list[Model]]
+
+
+def fit_here(recipes: Sequence[Recipe]) -> list[Model]:
     # Late, because importing TensorFlow takes seconds.
-    from churn.model.fitting import fit
+    from churn.model.fitting import fit, fit_baseline_network
 
-    return [fit(examples, settings) for examples in example_sets]
+    return [
+        fit(each.examples, each.settings, each.recent)
+        if each.settings
+        else fit_baseline_network(each.examples, each.recent)
+        for each in recipes
+    ]
 
 
-def fit_in_subprocesses(example_sets: Sequence[Examples], settings: ModelSettings) -> list[Model]:
+def fit_in_subprocesses(recipes: Sequence[Recipe]) -> list[Model]:
     with ThreadPoolExecutor() as pool:
-        return list(pool.map(partial(_fit_in_subprocess, settings=settings), example_sets))
+        return list(pool.map(_fit_in_subprocess, recipes))
 
 
-def _fit_in_subprocess(examples: Examples, settings: ModelSettings) -> Model:
+def _fit_in_subprocess(recipe: Recipe) -> Model:
     done = subprocess.run(
         [sys.executable, "-P", "-m", __name__],
-        input=pickle.dumps((examples, settings)),
+        input=pickle.dumps(recipe),
         capture_output=True,
         env=os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))},
     )
@@ -52,8 +69,7 @@ def _fit_in_subprocess(examples: Examples, settings: ModelSettings) -> Model:
 if __name__ == "__main__":
     with redirect_stdout(sys.stderr):
         try:
-            examples, settings = pickle.load(sys.stdin.buffer)
-            answer: Model | ChurnError = fit_here([examples], settings)[0]
+            answer: Model | ChurnError = fit_here([pickle.load(sys.stdin.buffer)])[0]
         except ChurnError as error:
             answer = error
     pickle.dump(answer, sys.stdout.buffer)

@@ -6,23 +6,29 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+from scipy.special import expit, logit
+
 from churn.errors import ChurnError
 from churn.metrics import Probabilities
+from churn.model.baseline import baseline_predictions
 from churn.model.examples import Examples, Split, require_both_classes
 from churn.model.fitted import Model
+from churn.model.level import shift_to_recent
 from churn.model.metrics import Figures
 from churn.model.versions import CONTENT_FILE, RECORD_FILE, REFERENCE_FILE, Version, save_version
-from churn.model.workers import Fitter, fit_here
+from churn.model.workers import Fitter, Recipe, fit_here
 from churn.progress import log_progress
 from churn.reports.model import Verdict, write_model_report
 from churn.settings.contract import Contract
 from churn.settings.model import ModelSettings
 from churn.text import quoted_list
-from churn.training.baseline import baseline_predictions
+from churn.training.choice import baseline_wins, nested_predictions
 from churn.training.comparability import CurrentChampion, why_incomparable
 from churn.training.evaluation import importance_of, predictions_of
 from churn.training.promotion import Decision, decide
 from churn.training.training_set import TrainingSet
+from churn.validation.checks import Check
 from churn.validation.leaks import find_leaks
 from churn.validation.profile import TrainingReference, describe_training
 
@@ -37,6 +43,8 @@ class Challenger:
     # Each model's, on the judged rows.
     predictions: dict[str, Probabilities]
     decision: Decision
+    # On how its scores differ from the champion's.
+    checks: Sequence[Check] = ()
 
     @property
     def figures(self) -> list[Figures]:
@@ -70,18 +78,31 @@ def fit_challenger(
     log_progress("Checking for leaks")
     leaks = _leaks_not_kept(split.served, features.contract)
     log_progress(f"Fitting the model on {len(everyone):,} rows, and its twin on {len(learnt):,}")
-    twin, served = fit_models([learnt, everyone], settings)
+    recipes = [
+        Recipe(learnt, settings, training_set.twin_recent),
+        Recipe(everyone, settings, training_set.served_recent),
+    ]
+    twin, served = fit_models(recipes)
 
     log_progress(f"Judging on {len(judged):,} held-out rows")
-    predictions = {"challenger": predictions_of(twin, judged)}
+    network = predictions_of(twin, judged)
+    baseline = baseline_predictions(learnt, judged.features, training_set.twin_recent)
+    predictions = {"challenger": network}
+    if settings.network == "default" and baseline_wins(judged, network, baseline):
+        log_progress("The logistic baseline beats the network, and takes its place")
+        twin, served = fit_models([replace(recipe, settings=None) for recipe in recipes])
+        predictions = {
+            "challenger": nested_predictions(judged, network, baseline),
+            "network": network,
+        }
     incomparable = why_incomparable(champion, training_set, leaks)
     if champion.version and not incomparable:
         predictions["champion"] = predictions_of(champion.version.load_twin(), judged)
-    predictions["baseline"] = baseline_predictions(learnt, judged.features)
+    predictions["baseline"] = baseline
     decision = decide(
         judged,
         predictions,
-        learnt_rate=float(learnt.churned.mean()),
+        learnt_rate=_chance_rate(learnt, training_set.twin_recent),
         leaks={name: why for name, why in leaks.items() if name in features.names},
         incomparable=incomparable,
     )
@@ -138,7 +159,7 @@ def write_training_report(
         examples=split.served.select(names),
         captions=training_set.features.captions,
         churned=split.judged.churned,
-        predictions=challenger.predictions,
+        predictions={n: found for n, found in challenger.predictions.items() if n != "network"},
         metrics=challenger.decision.metrics,
         importance=importance_of(challenger.twin, split.judged),
         history=challenger.twin.history,
@@ -153,6 +174,12 @@ def _require_a_fair_test(split: Split) -> None:
             "Train on more customers: a few hundred at least.",
         )
     require_both_classes(split.twin.churned, 2, "The data left after holding customers out")
+
+
+def _chance_rate(learnt: Examples, recent: Sequence[Examples]) -> float:
+    """Return the one probability that chance gives everyone. It follows the level too."""
+    usual = logit(learnt.churned.mean())
+    return float(expit(usual + shift_to_recent(lambda rows: np.full(len(rows), usual), recent)))
 
 
 def _leaks_not_kept(examples: Examples, contract: Contract) -> dict[str, str]:

@@ -62,7 +62,7 @@ def why_incomparable(
         return "it was trained on another label"
     if missing := [name for name in names if name not in split.judged.features.column_names]:
         return f"the data no longer has {quoted_list(missing)}"
-    if changed := [name for name in old.features if _is_read_differently(name, old, contract)]:
+    if changed := [name for name in old.features if is_read_differently(name, old, contract)]:
         return f"the type or the map of {quoted_list(changed)} has changed"
     if leaking := [name for name in names if name in leaks]:
         return f"it rests on a leak in {quoted_list(leaking)}"
@@ -101,6 +101,6 @@ def _why_out_of_step(
     return None
 
 
-def _is_read_differently(name: str, old: Contract, new: Contract) -> bool:
+def is_read_differently(name: str, old: Contract, new: Contract) -> bool:
     before, now = old.columns[name], new.columns[name]
     return (before.type, before.map) != (now.type, now.map)

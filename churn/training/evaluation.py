@@ -9,17 +9,17 @@ from numpy.typing import NDArray
 
 from churn.errors import ChurnError
 from churn.metrics import Probabilities, has_both_classes
+from churn.model.baseline import baseline_predictions
 from churn.model.examples import FOLDS, Examples, require_both_classes
 from churn.model.fitted import Model
 from churn.model.metrics import Metrics, average, measure
 from churn.model.versions import Version, require_finite
-from churn.model.workers import fit_here
+from churn.model.workers import Recipe, fit_here
 from churn.progress import log_progress
 from churn.reports.model import write_model_report
 from churn.runs.summary import Summary
 from churn.settings.model import ModelSettings
 from churn.text import quoted_list
-from churn.training.baseline import baseline_predictions
 from churn.validation.leaks import find_leaks
 
 IMPORTANCE_ROWS = 2000
@@ -142,7 +142,7 @@ def fit_folds(
 ) -> Iterator[tuple[NDArray[np.bool_], Model]]:
     for number, held in enumerate(held_out, 1):
         log_progress(f"Fold {number} of {len(held_out)}")
-        yield held, fit_here([examples.where(~held)], settings)[0]
+        yield held, fit_here([Recipe(examples.where(~held), settings)])[0]
 
 
 def predictions_of(model: Model, examples: Examples) -> Probabilities:

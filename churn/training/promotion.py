@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from churn.metrics import Probabilities
+from churn.metrics import Probabilities, auc_error
 from churn.model.examples import Examples
 from churn.model.metrics import Metrics, measure, row_losses
 from churn.text import quoted_list
@@ -52,6 +52,10 @@ def paired_bootstrap(excess_loss: NDArray[np.float64], customers: NDArray[np.uin
     return Difference(float(excess_loss.mean()), float(low), float(high))
 
 
+def has_too_few(judged: Examples) -> bool:
+    return bool(min(judged.churned.sum(), (~judged.churned).sum()) < MIN_JUDGED)
+
+
 def decide(
     judged: Examples,
     predictions: Mapping[str, Probabilities],
@@ -60,7 +64,10 @@ def decide(
     leaks: Mapping[str, str],
     incomparable: str | None = None,
 ) -> Decision:
-    """Judge "challenger" against "baseline", chance and, if there is one, "champion"."""
+    """Judge "challenger" against "baseline", chance and, if there is one, "champion".
+
+    "network" is there when the baseline has taken the default network's place.
+    """
     predictions = {**predictions, "chance": np.full(len(judged), learnt_rate)}
     metrics = {name: measure(judged.churned, found) for name, found in predictions.items()}
     losses = {name: row_losses(judged.churned, found) for name, found in predictions.items()}
@@ -70,7 +77,7 @@ def decide(
         if name != "challenger"
     }
     leavers = int(judged.churned.sum())
-    too_few = min(leavers, len(judged) - leavers) < MIN_JUDGED
+    too_few = has_too_few(judged)
     lost_to_champion = False
     if leaks:
         promote, reason = False, _leak_reason(leaks)
@@ -81,7 +88,13 @@ def decide(
     else:
         promote, reason = _against_champion(metrics, against.get("champion"), incomparable)
         lost_to_champion = not promote
-    if against["baseline"].mean > 0:
+    if "network" in metrics:
+        reason += (
+            " The challenger is the logistic baseline, which beat the default network beyond "
+            f"noise: log-loss {metrics['baseline'].log_loss:.4f} against "
+            f"{metrics['network'].log_loss:.4f}."
+        )
+    elif against["baseline"].mean > 0:
         margin = "beyond" if against["baseline"].low > 0 and not too_few else "within"
         reason += (
             f" The logistic baseline wins, {margin} noise: log-loss "
@@ -93,6 +106,7 @@ def decide(
         "judged_leavers": leavers,
         "metrics": {name: asdict(found) for name, found in metrics.items()},
         "log_loss_against": {name: asdict(found) for name, found in against.items()},
+        "serves_baseline": "network" in metrics,
         "leaks": dict(leaks),
         "champion_not_compared": incomparable,
     }
@@ -101,7 +115,7 @@ def decide(
 
 def _ranks_beyond_luck(challenger: Metrics, leavers: int) -> bool:
     """Run the Mann-Whitney test, since a useless model often edges ahead on log-loss."""
-    spread = np.sqrt((challenger.rows + 1) / (12 * leavers * (challenger.rows - leavers)))
+    spread = auc_error(challenger.rows, leavers)
     return challenger.auc is not None and bool(challenger.auc > 0.5 + BEYOND_LUCK * spread)
 
 

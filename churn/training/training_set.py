@@ -1,5 +1,6 @@
 """What a model learns from and is judged on, and how a labelled table becomes that."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from datetime import date
 from functools import partial
@@ -12,11 +13,12 @@ from churn.features.feature_set import FeatureSet
 from churn.ingestion.checks import check_extract, enforce
 from churn.ingestion.content import ContentHash
 from churn.ingestion.scan import ReadPlan, scan_in_memory
-from churn.model.examples import Split, labelled_examples, split_by_customer
+from churn.model.examples import Examples, Split, labelled_examples, split_by_customer
 from churn.model.record import TrainingRecord
 from churn.progress import log_progress
 from churn.runs.summary import Summary
 from churn.settings.contract import CHURNED
+from churn.training.current_customers import CurrentCustomers
 from churn.validation.checks import Waiver
 from churn.validation.row_counts import UNLABELLED, find_row_reasons
 
@@ -30,6 +32,16 @@ class TrainingSet:
     # The dates, if it came from snapshots. The table's content hash, if it came from one.
     record: TrainingRecord | None = None
     content: ContentHash = field(default_factory=dict)
+    # From snapshots: the outcomes that set each model's level, the newest period first.
+    served_recent: Sequence[Examples] = ()
+    twin_recent: Sequence[Examples] = ()
+    # Whom the champion and a challenger are compared on, if the project has a snapshot.
+    current: CurrentCustomers | None = None
+
+    @property
+    def newest(self) -> Examples:
+        """The rows with the newest outcomes: those of the judged date, or the whole table."""
+        return self.split.judged if self.record else self.split.served
 
 
 def training_set_from_table(

@@ -39,7 +39,7 @@ def train_model(
         data = receive_training_data(opened, file, as_of, scheduled_time())
         if not skip_if_immature(opened, run, data, champion):
             training_set = build_training_set(opened, data, champion.version, waiver)
-            if not skip_if_unchanged(opened, run, training_set, champion):
+            if not skip_if_unchanged(opened, run, training_set, champion, waiver):
                 challenger = train_challenger(opened, run, training_set, champion, waiver)
                 decision = record_decision(opened, run, challenger)
                 if not challenger.entry.promoted:

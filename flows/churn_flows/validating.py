@@ -5,7 +5,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from churn.ingestion.arrivals import Purpose, purposes_of, receive_extract, receive_labelled_table
+from churn.ingestion.arrivals import Purpose, purposes_of, receive_extract
 from churn.ingestion.project_history import read_history
 from churn.model.champion import has_champion, load_champion
 from churn.project import Project
@@ -13,7 +13,12 @@ from churn.runs.summary import Outcome, Summary
 from churn.scoring.gate import check_scores, check_without_model, previous_nights
 from churn.scoring.scored_extract import score_night
 from churn.steps import step
-from churn.training.training_data import TrainingData, build_training_set
+from churn.training.comparability import load_champion_if_usable
+from churn.training.training_data import (
+    build_training_set,
+    receive_training_data,
+    why_training_waits,
+)
 from churn.validation.checks import Check, Waiver
 from churn_flows.jobs import FlowJob, churn_flow
 from churn_flows.parameters import AsOf, File, ProjectFolder
@@ -33,8 +38,10 @@ def validate_extracts(
     with FlowJob(opened, "validate") as job:
         purposes = [purpose] if purpose else purposes_of(opened, file)
         if "training" in purposes:
-            data = TrainingData(None, receive_labelled_table(opened, file, as_of))
-            found += build_training_set(opened, data, None, waiver).summary
+            current = load_champion_if_usable(opened)
+            data = receive_training_data(opened, file, as_of)
+            if not why_training_waits(data, current.version):
+                found += build_training_set(opened, data, current.version, waiver).summary
         if "scoring" in purposes:
             extract = receive_extract(opened, file, as_of)
             if has_champion(opened):

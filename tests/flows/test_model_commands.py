@@ -33,7 +33,7 @@ def test_a_worse_challenger_is_refused_until_promoted_by_hand(trained):
 
 def test_a_column_that_has_started_to_leak_blocks_promotion(trained):
     rows = pd.read_csv(trained.folder / "labelled.csv")
-    rows["MonthlyCharges"] = rows.MonthlyCharges.mask(rows.Churn == "Yes", 0)
+    rows["MonthlyCharges"] = rows.MonthlyCharges + 200 * (rows.Churn == "Yes")
     trained.configure("model", **QUICK)
     outcome = trained.churn("train", trained.write(rows))
     assert "refused v2" in outcome and "MonthlyCharges" in outcome
