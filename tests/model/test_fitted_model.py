@@ -63,12 +63,18 @@ def test_blank_unseen_and_absurd_values_are_scored(model):
 
 def test_loading_needs_no_tensorflow_and_turns_the_runtimes_telemetry_off(default_model, tmp_path):
     default_model.save(tmp_path)
-    code = (
-        "import os, sys, pathlib; from churn.model.fitted import Model;"
-        "Model.load(pathlib.Path(sys.argv[1]));"
-        "print('tensorflow' in sys.modules, os.environ['ORT_DISABLE_TELEMETRY'])"
-    )
-    assert run_python(code, tmp_path).stdout == "False 1\n"
+    code = """
+import os, sys, pathlib
+def note(event, arguments):
+    if event == "import" and arguments[0] == "onnxruntime":
+        print(os.environ.get("ORT_DISABLE_TELEMETRY"))
+sys.addaudithook(note)
+from churn.model.fitted import Model
+Model.load(pathlib.Path(sys.argv[1]))
+print("tensorflow" in sys.modules, "ORT_DISABLE_TELEMETRY" in os.environ)
+"""
+    # The runtime reads the setting as it is imported, and the process doesn't keep it.
+    assert run_python(code, tmp_path).stdout == "1\nFalse False\n"
 
 
 @pytest.mark.default_network
