@@ -18,7 +18,8 @@ import numpy as np
 
 from churn.demo.company import ID, LABEL, Company
 from churn.demo.deliveries import EVENTS, EXTRACTS, deliver, weekly
-from churn.drafting.history import draft_from_history, draft_outcomes
+from churn.drafting.event_columns import draft_outcomes
+from churn.drafting.history import draft_from_history
 from churn.extracts.dated_paths import dated_path
 from churn.extracts.file_source import FileSource
 from churn.extracts.reader import read_table

@@ -1,5 +1,6 @@
 """Matches spellings that mean the same thing, and quotes names in messages."""
 
+import re
 import unicodedata
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -8,6 +9,11 @@ from collections.abc import Mapping, Sequence
 def match_key(text: str) -> str:
     """Return the key under which headers and categories match, whatever their case or spacing."""
     return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+
+
+def words_of(name: str) -> str:
+    """Return a name such as lastLogin or last_login as lower-case words."""
+    return match_key(re.sub(r"(?<=[a-z])(?=[A-Z])|[\W_]+", " ", name))
 
 
 def quoted(name: str) -> str:

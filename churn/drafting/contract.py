@@ -10,20 +10,25 @@ import pyarrow as pa
 
 from churn.drafting import type_inference
 from churn.drafting.label_values import decide_outcomes
-from churn.drafting.survey import survey_source
+from churn.drafting.survey import Survey, survey_source
 from churn.errors import ChurnError
 from churn.extracts.cells import parse_categories
 from churn.extracts.dates import has_unclear_dates
+from churn.extracts.hashing import hash_columns, hash_rows
 from churn.extracts.headers import ColumnSelection, WantedColumn
 from churn.extracts.raw import cell_columns
 from churn.extracts.reader import select_columns, type_rows
+from churn.extracts.repeats import find_repeats
 from churn.extracts.source import Source
 from churn.features.feature_set import FeatureSet
 from churn.settings.contract import CHURNED, FAULT, SOURCE_ROW, Column, Contract, Format
+from churn.settings.gate import GateSettings
 from churn.text import match_key, quoted
 from churn.validation.leaks import find_leaks
 
 GUESSING_ROWS = 10_000
+# Beyond this share of the rows, repeated ids are the shape of the table, and no slip.
+MAX_CONFLICTING = 0.1
 
 
 @dataclass(frozen=True)
@@ -46,8 +51,12 @@ def draft_contract(
     ignore: Sequence[str] = (),
     as_of: date | None = None,
     format: Format | None = None,
+    is_panel: bool = False,
 ) -> Draft:
-    """Read the source once, and decide its format, its types and what to leave out."""
+    """Read the source once, and decide its format, its types and what to leave out.
+
+    A panel has a row for each customer and date, so its ids may repeat.
+    """
     if id is not None and label is not None and match_key(id) == match_key(label):
         raise ChurnError("The id and the label are the same column.", "Name two different ones.")
     format = format or Format()
@@ -57,7 +66,7 @@ def draft_contract(
         if name is not None
     ]
     selection = ColumnSelection(source.name, roles, drafting=True)
-    survey = survey_source(source, format, selection, label)
+    survey = survey_source(source, format, selection, None if is_panel else id, label)
     notes: list[str] = []
     if layout := source.layout(format, selection):
         format = format.model_copy(update={"delimiter": layout.delimiter})
@@ -96,6 +105,8 @@ def draft_contract(
         churned = sum(n for value, n in labels.items() if match_key(value) in keys)
         if survey.unlabelled:
             notes.append(f"Rows with no label, which training skips: {survey.unlabelled:,}.")
+    notes += _check_repeated_ids(survey, sample, contract, source.name)
+    notes += _describe_placeholders(sample, contract, as_of)
     notes += _describe_faults(sample, survey.rows)
     return Draft(contract, sample, survey.rows, churned, notes)
 
@@ -135,7 +146,7 @@ def _guess_columns(
         if name not in ignored and column.type in (pa.string(), pa.large_string())
     }
     format = type_inference.guess_marks(texts, format)
-    columns = {name: type_inference.guess_type(name, cells[name], format) for name in names}
+    columns = {name: type_inference.guess_type(name, cells[name], format, as_of) for name in names}
     dates = {n: sample[n].combine_chunks() for n in names if columns[n].type == "date"}
     order = format.date_order or type_inference.guess_date_order(list(dates.values()))
     for name in names:
@@ -168,6 +179,46 @@ def _find_unfit(sample: pa.Table, contract: Contract, as_of: date | None) -> dic
     rows = rows.filter(rows[CHURNED].is_valid())
     leaks = find_leaks(FeatureSet(contract).as_of(as_of).build(rows), rows[CHURNED].to_numpy())
     return leaks | reasons
+
+
+def _check_repeated_ids(
+    survey: Survey, sample: pa.Table, contract: Contract, source_name: str
+) -> list[str]:
+    """Refuse a table that has several rows for a customer, and note a few such rows."""
+    if not survey.sharing_an_id:
+        return []
+    rows = sample.filter(sample[FAULT].is_null())
+    hashes = pa.chunked_array([hash_rows(hash_columns(rows))])
+    repeats = find_repeats(rows[contract.id].combine_chunks(), hashes)
+    # Exact copies count once, and do no harm. The sample shows how many are not copies.
+    share = len(repeats.conflicting) / max(repeats.sharing_an_id, 1)
+    conflicting = round(share * survey.sharing_an_id)
+    problem = (
+        f"{quoted(str(contract.id))} repeats in {source_name}: {survey.sharing_an_id:,} of "
+        f"{survey.rows:,} rows share their id with another. "
+    ) + (
+        f"{conflicting:,} of them disagree, and can't be used."
+        if conflicting
+        else "They agree in the columns that are used, so each customer counts once."
+    )
+    fix = (
+        "Give one row for each customer, or name the column that identifies one with --id. If the "
+        "rows are past extracts, name their date with --date-column, and add --events."
+    )
+    if conflicting > MAX_CONFLICTING * survey.rows:
+        raise ChurnError(problem, fix)
+    if conflicting > GateSettings().max_bad_rows * survey.rows:
+        return [f"{problem} Training will refuse so many. {fix}"]
+    return [f"{problem} {fix}" if survey.sharing_an_id > survey.rows / 2 else problem]
+
+
+def _describe_placeholders(sample: pa.Table, contract: Contract, as_of: date | None) -> list[str]:
+    columns = FeatureSet(contract).with_placeholders(sample, as_of).contract.features
+    return [
+        f"In {name}, {day} stands for no date."
+        for name, column in columns.items()
+        for day in column.placeholders
+    ]
 
 
 def _describe_faults(sample: pa.Table, rows: int) -> list[str]:

@@ -1,6 +1,5 @@
 """What `churn init` decides when it starts from past extracts and churn events."""
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import date
@@ -8,100 +7,20 @@ from datetime import date
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from churn.drafting.contract import GUESSING_ROWS, Draft, draft_contract
+from churn.drafting.contract import Draft, draft_contract
 from churn.drafting.survey import SAMPLE_ROWS, RowSampler
-from churn.drafting.type_inference import DATE, guess_type, why_useless
-from churn.errors import ChurnError
-from churn.extracts.dates import count_orders, has_unclear_dates, proven_order
-from churn.extracts.headers import ColumnSelection
-from churn.extracts.raw import cell_columns, read_raw
-from churn.extracts.source import Source
+from churn.drafting.type_inference import why_useless
 from churn.features.feature_set import FeatureSet
-from churn.outcomes.cohorts import label_cohort, require_matching_ids
-from churn.outcomes.events import read_events
+from churn.outcomes.cohorts import label_cohort
 from churn.outcomes.history import History
-from churn.settings.contract import FAULT, Contract, DateOrder, Format
-from churn.settings.outcomes import OutcomeSettings
+from churn.outcomes.reconciliation import find_disagreement, require_matching_ids
+from churn.outcomes.subscriptions import is_running
+from churn.settings.contract import FAULT, Contract, Format
 from churn.snapshots.importing import PastExtracts
-from churn.text import match_key, quoted
+from churn.text import match_key
 from churn.validation.leaks import find_leaks
 
-
-def draft_outcomes(
-    source: Source,
-    *,
-    customer_id: str,
-    id: str | None = None,
-    date: str | None = None,
-    start: str | None = None,
-    format: Format | None = None,
-) -> OutcomeSettings:
-    """Find the events' columns and date order. Where there is a choice, ask."""
-    format, source_name = format or Format(), source.name
-    names: list[str] = []
-    orders: dict[str, Counter[DateOrder]] = {}
-    unclear: set[str] = set()
-    decided: set[str] = set()
-    for table in read_raw(source, format, ColumnSelection(source_name, [], drafting=True)):
-        names = cell_columns(table)
-        for name in names:
-            cells = table[name].combine_chunks().drop_null()
-            if name not in decided and len(cells):
-                decided.add(name)
-                if guess_type(name, cells[:GUESSING_ROWS], format).type == "date":
-                    orders[name] = Counter()
-            if name in orders:
-                orders[name] += count_orders(cells)
-                unclear.update([name] if has_unclear_dates(cells, DATE) else [])
-
-    others = [name for name in names if name not in orders]
-    same = [name for name in names if match_key(name) == match_key(customer_id)]
-    id = _choose(id, names, same or others, "customer's id", "--event-id", source_name)
-    dates = [name for name in orders if name != id]
-    start = start and _choose(start, names, [], "start date", "--event-start", source_name)
-    dates = [name for name in dates if name != start]
-    date = _choose(date, names, dates, "date of leaving", "--event-date", source_name)
-    order = format.date_order or proven_order(sum(orders.values(), Counter[DateOrder]()))
-    if order is None and unclear & {date, start}:
-        raise ChurnError(
-            f"The dates in {source_name} could be day-first or month-first.",
-            "Say which with --date-order, or write them as YYYY-MM-DD.",
-        )
-    format = format.model_copy(update={"date_order": order})
-    settings = OutcomeSettings(id=id, date=date, start=start, format=format)
-    rest = [name for name in dates if name != date]
-    if start is None and len(rest) == 1:
-        subscriptions = settings.model_copy(update={"start": rest[0]})
-        if _holds_subscriptions(source, subscriptions):
-            return subscriptions
-    return settings
-
-
-def _choose(
-    given: str | None, names: list[str], likely: list[str], role: str, option: str, source: str
-) -> str:
-    choices = (
-        likely if given is None else [name for name in names if match_key(name) == match_key(given)]
-    )
-    if len(choices) == 1:
-        return choices[0]
-    problem = (
-        f"It isn't clear which column of {source} holds the {role}."
-        if given is None
-        else f"{source} has no column {quoted(given)}."
-    )
-    listed = ", ".join(map(quoted, (choices or names)[:10]))
-    raise ChurnError(problem, f"Give {option} with one of: {listed}.")
-
-
-def _holds_subscriptions(source: Source, settings: OutcomeSettings) -> bool:
-    """Say whether every row has a start, none ends before it, and some have not ended."""
-    try:
-        rows = read_events(source, settings).rows
-    except ChurnError:
-        return False
-    backwards = pc.any(pc.less(rows["left_on"], rows["started_on"])).as_py()
-    return bool(rows["left_on"].null_count and not rows["started_on"].null_count and not backwards)
+MAX_MONTHS = 24
 
 
 def draft_from_history(
@@ -118,7 +37,7 @@ def draft_from_history(
         return draft_contract(source, id=id, label=None, ignore=ignore, as_of=newest, format=format)
 
     draft = draft_contract(
-        past.source, id=id, label=None, ignore=ignore, as_of=today, format=format
+        past.source, id=id, label=None, ignore=ignore, as_of=today, format=format, is_panel=True
     )
     wanted = match_key(past.date_column)
     columns = {name: c for name, c in draft.contract.columns.items() if match_key(name) != wanted}
@@ -144,11 +63,51 @@ def _newest_rows(past: PastExtracts, contract: Contract) -> tuple[pa.Table, int]
     return sampler.sample(), sampler.rows_seen
 
 
+def check_events(history: History) -> list[str]:
+    """Refuse events with other ids than the extracts', and say if training will refuse them."""
+    disagreement = find_disagreement(history)
+    if disagreement and disagreement.suggests_other_ids:
+        raise disagreement.refusal()
+    if mature := history.mature_dates:
+        require_matching_ids(history, mature[-1])
+    # The project is still written, since the remedy may be one of its settings.
+    return [f"Training will refuse these events. {disagreement.refusal()}"] if disagreement else []
+
+
+def describe_churn_by_month(history: History, contract: Contract) -> list[str]:
+    """Give the churn rate on each recent month's first mature date, to hold against one's own."""
+    firsts = {(day.year, day.month): day for day in reversed(history.mature_dates)}
+    ids_only, lines = contract.model_copy(update={"columns": {}}), []
+    for day in sorted(firsts.values())[-MAX_MONTHS:]:
+        churned = label_cohort(history, ids_only, day, SAMPLE_ROWS).churned
+        sampled = " sampled" if history.population.size(day) > SAMPLE_ROWS else ""
+        lines.append(
+            f"  {day}: {churned.sum() / max(len(churned), 1):.1%}, "
+            f"{churned.sum():,} of {len(churned):,}{sampled} customers"
+        )
+    heading = f"Churn by month, as the share who left within {history.settings.horizon_days} days:"
+    return [heading, *lines] if lines else []
+
+
+def describe_leavers_by_month(history: History, table_rows: int) -> list[str]:
+    """Give each recent month's churn from the events alone, for a project with no snapshots."""
+    left_on = history.past_departures["left_on"]
+    months = pc.floor_temporal(left_on, unit="month").value_counts().to_pylist()
+    rows, lines = history.events.rows, []
+    for first, leavers in sorted((m["values"], m["counts"]) for m in months)[-MAX_MONTHS:]:
+        customers, whom = table_rows, "rows of the table"
+        if history.settings.start:
+            running = rows["id"].filter(is_running(rows, first))
+            customers, whom = pc.count_distinct(running).as_py(), "customers on its first day"
+        rate = f"{leavers / customers:.1%}, " if customers else ""
+        lines.append(f"  {first:%Y-%m}: {rate}{leavers:,} against {customers:,} {whom}")
+    return ["Churn by month:", *lines] if lines else []
+
+
 def leave_out_leaks(contract: Contract, history: History) -> Contract:
     """Leave out the columns that give the answer away on the newest mature date, if any."""
     if not (mature := history.mature_dates):
         return contract
-    require_matching_ids(history, mature[-1])
     cohort = label_cohort(history, contract, mature[-1], SAMPLE_ROWS)
     examples = cohort.examples(FeatureSet(contract), history.snapshots)
     return contract.leaving_out(find_leaks(examples.features, examples.churned))

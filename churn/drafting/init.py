@@ -3,17 +3,28 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import date
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
 from churn.drafting.contract import Draft, draft_contract
-from churn.drafting.history import draft_from_history, draft_outcomes, leave_out_leaks
+from churn.drafting.event_columns import draft_outcomes
+from churn.drafting.history import (
+    check_events,
+    describe_churn_by_month,
+    describe_leavers_by_month,
+    draft_from_history,
+    leave_out_leaks,
+)
 from churn.drafting.project_files import refuse_to_overwrite, source_setting, write_project
 from churn.errors import ChurnError
 from churn.ingestion.arrivals import open_source
 from churn.outcomes.events import read_events
 from churn.outcomes.history import History
+from churn.outcomes.maturity import describe_left_out
+from churn.outcomes.month_ends import date_months, describe_months
+from churn.outcomes.subscriptions import find_departures
 from churn.settings.contract import Contract, Format
 from churn.settings.outcomes import OutcomeSettings
 from churn.settings.retention import RetentionSettings
@@ -60,6 +71,10 @@ def start_project(folder: Path, options: InitOptions, more: Tables | None = None
     if outcomes is None or options.label is not None:
         draft = _draft_from_table(options)
         contract, decided = draft.contract, describe_label(draft)
+        if outcomes and options.events:
+            events = read_events(open_source(Path(), options.events.source), outcomes)
+            history = History({}, events, outcomes, date.today())
+            decided += describe_leavers_by_month(history, draft.rows)
         dated = {"training_as_of": options.as_of} if options.as_of else {}
         tables: Tables = {"sources": {"scoring": source, "training": source, **dated}}
     else:
@@ -68,11 +83,9 @@ def start_project(folder: Path, options: InitOptions, more: Tables | None = None
     if outcomes and options.events:
         tables["sources"]["events"] = source_setting(options.events.source, folder)
         shown = outcomes.model_dump(include={"id", "date", "horizon_days", "label_lag_days"})
+        shown |= outcomes.model_dump(include={"start", "grace_days"}) if outcomes.start else {}
         tables["outcomes"] = shown | outcomes.model_dump(exclude_defaults=True)
-        decided.append(
-            f"Churn events: {outcomes.id} left on {outcomes.date}. The question is who leaves "
-            f"within {outcomes.horizon_days} days."
-        )
+        decided.append(_describe_events(outcomes))
     retention = RetentionSettings()
     tables["retention"] = retention.model_dump(include={"capacity", "cool_down_days"})
     if outcomes:
@@ -131,19 +144,37 @@ def _start_from_history(
     # Nothing is left behind if the events turn out not to match.
     with TemporaryDirectory(dir=folder) as scratch:
         imported = Path(scratch) / "snapshots"
-        days = import_history(past, draft.contract, imported, today)
-        events = read_events(open_source(Path(), options.events.source), outcomes)
+        events = read_events(open_source(Path(), options.events.source), outcomes, today)
+        departures = find_departures(events.rows, outcomes.grace_days)
+        redate = partial(date_months, departures=departures, today=today)
+        days = import_history(past, draft.contract, imported, today, redate=redate)
         history = History(imported_snapshots(imported), events, outcomes, today)
+        objections = check_events(history)
         contract = leave_out_leaks(draft.contract, history)
         decided = [
             f"Imported {len(days):,} snapshots, {min(days)} to {max(days)}. "
             f"The outcomes of {len(history.mature_dates):,} are known.",
+            *(describe_months(days) if options.date_column else ()),
+            *describe_churn_by_month(history, contract),
+            *describe_left_out({day: history.maturity.why_immature(day) for day in days}),
+            *(f"In the events, {day} stands for no end." for day in events.placeholders[:3]),
             *history.notes,
+            *objections,
         ]
         move_snapshots(list(history.snapshots.values()), folder / "snapshots")
     if options.date_column:
         decided.append('Name the nightly extract with scoring = "PATH" under [sources].')
     return draft, contract, decided
+
+
+def _describe_events(outcomes: OutcomeSettings) -> str:
+    meaning = (
+        f"Subscriptions: {outcomes.id} is a customer from {outcomes.start} to {outcomes.date}, and "
+        f"has left when no other is running or begins within {outcomes.grace_days} days."
+        if outcomes.start
+        else f"Churn events: {outcomes.id} left on {outcomes.date}."
+    )
+    return f"{meaning} The question is who leaves within {outcomes.horizon_days} days."
 
 
 def describe_label(draft: Draft) -> list[str]:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from churn.errors import ChurnError
 from churn.extracts.cells import category_key
-from churn.text import match_key, merge_spellings, quoted
+from churn.text import match_key, merge_spellings, quoted, words_of
 
 YES = re.compile(r"1|true|t|yes|y|sim|s[ií]|oui|ja|да|是")
 NO = re.compile(r"0|-1|false|f|no|n|n[aã]o|non|nein|nee|нет|否")
@@ -87,18 +87,14 @@ def _matches(words: re.Pattern[str], value: str) -> bool:
     return bool(words.fullmatch(match_key(value).rstrip(".")))
 
 
-def _words(text: str) -> str:
-    return match_key(re.sub(r"(?<=[a-z])(?=[A-Z])|_", " ", text))
-
-
 def _obvious_positive(label: str, values: list[str], totals: Counter[str]) -> list[str]:
     if len(values) != 2:
         return []
     yes = [value for value in values if _matches(YES, value)]
     no = [value for value in values if _matches(NO, value)]
     if yes and no:
-        return yes if _yes_means_left(_words(label), totals[yes[0]] < totals[no[0]]) else []
-    left = [v for v in values if LEFT.search(_words(v)) and not NEGATION.search(_words(v))]
+        return yes if _yes_means_left(words_of(label), totals[yes[0]] < totals[no[0]]) else []
+    left = [v for v in values if LEFT.search(words_of(v)) and not NEGATION.search(words_of(v))]
     return left if len(left) == 1 else []
 
 

@@ -10,8 +10,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from churn.errors import ChurnError
-from churn.extracts.cells import as_text, count_values, parse_categories
+from churn.extracts.cells import as_text, count_values, parse_categories, parse_ids
 from churn.extracts.headers import ColumnSelection
+from churn.extracts.id_index import hash_ids
 from churn.extracts.raw import read_raw
 from churn.extracts.source import Source
 from churn.settings.contract import FAULT, SOURCE_ROW, Format
@@ -28,6 +29,8 @@ class Survey:
     rows: int
     labels: Counter[str]
     unlabelled: int
+    # Rows whose id is on another row too.
+    sharing_an_id: int
 
 
 class RowSampler:
@@ -56,13 +59,16 @@ class RowSampler:
 
 
 def survey_source(
-    source: Source, format: Format, selection: ColumnSelection, label: str | None
+    source: Source, format: Format, selection: ColumnSelection, id: str | None, label: str | None
 ) -> Survey:
-    """Count the rows and the labels, and sample the cells."""
+    """Count the rows, the labels and the repeated ids, and sample the cells."""
     sampler, unlabelled = RowSampler(partial(_stack, decimal=format.decimal)), 0
     labels: Counter[str] = Counter()
+    hashes = [np.empty(0, np.uint64)]
     for table in read_raw(source, format, selection):
         sampler.add(table)
+        if id is not None:
+            hashes.append(hash_ids(parse_ids(table[id].combine_chunks()).values.drop_null()))
         # A label with this many values is refused anyway.
         if label is not None and len(labels) < 100_000:
             sound = (
@@ -81,7 +87,8 @@ def survey_source(
             f"Line {first[SOURCE_ROW][0]}: {first[FAULT][0]}.",
             "Each row needs one field for each name in the header. Quote values with a separator.",
         )
-    return Survey(cells, sampler.rows_seen, labels, unlabelled)
+    copies = np.unique(np.concatenate(hashes), return_counts=True)[1]
+    return Survey(cells, sampler.rows_seen, labels, unlabelled, int(copies[copies > 1].sum()))
 
 
 def _stack(tables: list[pa.Table], decimal: str) -> pa.Table:

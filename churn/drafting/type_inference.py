@@ -3,11 +3,13 @@
 import re
 from collections import Counter
 from collections.abc import Mapping
+from datetime import date
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from churn.drafting.date_numbers import are_dates
 from churn.errors import ChurnError
 from churn.extracts.cells import NO_TEXT, as_text
 from churn.extracts.dates import NOT_A_DATE, count_orders, parse_dates, proven_order
@@ -85,7 +87,7 @@ def without_blank_words(text: pa.Array) -> pa.Array:
     return text.filter(pc.invert(pc.is_in(pc.utf8_lower(text), pa.array(BLANKS))))
 
 
-def guess_type(name: str, cells: pa.Array, format: Format) -> Column:
+def guess_type(name: str, cells: pa.Array, format: Format, as_of: date | None = None) -> Column:
     """Return a column of the type that nearly all the cells have."""
     if pa.types.is_timestamp(cells.type) or pa.types.is_date(cells.type):
         return DATE
@@ -94,10 +96,10 @@ def guess_type(name: str, cells: pa.Array, format: Format) -> Column:
         return Column(type="category")
     # A slip or a line of descriptions must not turn a column of numbers into categories.
     slips = max(0.02 * len(text), 1 if len(text) >= 5 else 0)
-    if _count(text, r"\d.*\d.*\d") >= len(text) - slips:
-        odd = parse_dates(text, DATE, None).faults.get(NOT_A_DATE)
-        compact = _count(text, r"^\d{8}$") - _count(text, r"^(19|20)\d{6}$")
-        if (odd.true_count if odd else 0) + compact <= slips:
+    if _count(text, r"\d.*\d.*\d|^(0|-1)$") >= len(text) - slips:
+        parsed = parse_dates(text, DATE, None)
+        odd = parsed.faults.get(NOT_A_DATE)
+        if (odd.true_count if odd else 0) <= slips and are_dates(name, text, parsed.values, as_of):
             return DATE
     if _count(text, r"^0\d+$") > 0.002 * len(text) or CODE_NAME.search(match_key(name)):
         return Column(type="category")

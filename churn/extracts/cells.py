@@ -18,6 +18,8 @@ from churn.text import match_key
 
 CATEGORY = pa.dictionary(pa.int32(), pa.string())
 NO_TEXT = pa.scalar(None, pa.string())
+# How databases and pandas export a missing value. None and NA may be real categories.
+NULL_WORDS = ("\\N", "NULL", "null", "(null)", "<null>", "<NA>")
 PLAIN_TYPES = {str: pa.string(), int: pa.int64(), float: pa.float64(), bool: pa.bool_()}
 # Arrow stores these types, but can compute little on them.
 PLAINER_TYPES = {
@@ -97,6 +99,8 @@ def parse_ids(cells: pa.Array) -> Parsed:
     if pa.types.is_floating(cells.type):
         rounded = pc.greater_equal(pc.abs(cells), _exact_below(cells)).fill_null(False)
     blank = pc.equal(pc.binary_length(ids), 0).fill_null(True)
+    if any(part in data for part in (b"\\", b"<", b"NULL", b"null")):
+        blank = pc.or_(blank, pc.is_in(ids, pa.array(NULL_WORDS)))
     faults = {"is blank": blank, "has lost digits by being stored as a number": rounded}
     if b"\0" in data:  # no database stores it
         faults["holds a NUL character"] = pc.match_substring(ids, "\0").fill_null(False)
@@ -127,7 +131,8 @@ def parse_categories(cells: pa.Array, mapping: Mapping[str, str], decimal: str) 
 
     def clean(text: str) -> str | None:
         text = clean_category(text, decimal)
-        return (targets.get(match_key(text), text) if targets else text) or None
+        unmapped = "" if text in NULL_WORDS else text
+        return (targets.get(match_key(text), unmapped) if targets else unmapped) or None
 
     results, indices = convert_distinct(cells, clean)
     values = sorted({result for result in results if result is not None})

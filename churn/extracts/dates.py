@@ -1,22 +1,26 @@
 """Cells as dates. Day and month are never swapped on a guess."""
 
 import re
+from calendar import monthrange
 from collections import Counter
-from datetime import date, datetime, timedelta
+from datetime import date, datetime
 from functools import lru_cache
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from churn.extracts.cells import Parsed, as_text, convert_distinct
+from churn.extracts.day_numbers import day_number
 from churn.extracts.numbers import BLANKS
+from churn.extracts.numeric_dates import from_excel, read_numeric_date, unix_times_as_days
 from churn.settings.contract import Column, DateOrder
 from churn.text import match_key
 
 NOT_A_DATE = "is not a date, or needs another date_order or date_format"
 EITHER_ORDER = "could be day-first or month-first"
 
-EXCEL_DAY_ZERO = date(1899, 12, 30)
+# What systems write for no date, where a date is text or a number.
+ZEROS = ("0000-00-00", "00000000", "99999999", "0", "0.0", "-1", "-1.0")
 MONTH_NAMES = (
     "january february march april may june july august september october november december"
 )
@@ -28,7 +32,17 @@ MONTHS = {
 TIME = (
     r"(?i),?[T ]\s*\d{1,2}:\d\d(:\d\d([.,]\d+)?)?\s*([ap]m)?\s*(z|utc|gmt|[-+]\d\d(:?\d\d)?)?\s*$"
 )
-YEAR_FIRST = re.compile(r"(\d{4})[-/.年] ?(\d\d?)[-/.月] ?(\d\d?)日?|(\d{4})(\d\d)(\d\d)")
+YEAR_FIRST = re.compile(
+    r"(\d{4})[-/.年] ?(\d\d?)[-/.月] ?(\d\d?)日?|(\d{4})(\d\d)(\d\d)(?:\.0+)?"
+    r"|((?:19|20)\d\d)(\d\d)(\d\d)\d{6}"
+)
+MONTH_FORMS = [
+    re.compile(
+        r"(?P<year>(?:19|20|99)\d\d)(?:[-/m年]|(?=\d\d(?:\.0+)?$))(?P<month>\d\d?)(?:月|\.0+)?"
+    ),
+    re.compile(r"(?P<month>\d\d?(?=[-/])|[a-z]+)[-/., ]+(?P<year>(?:19|20|99)\d\d)"),
+    re.compile(r"(?P<year>(?:19|20|99)\d\d)[-/ ](?P<month>[a-z]+)"),
+]
 YEAR_LAST = re.compile(r"(\d\d?)[-/.] ?(\d\d?)[-/.] ?(\d{4}|\d\d)")
 NAMED_MONTH = re.compile(
     r"(?:[a-z]{3,9},? )??(?:(\d\d?)(?:st|nd|rd|th)?[-/. ]*([a-z]+)|([a-z]+)[-/. ]+(\d\d?)"
@@ -39,12 +53,12 @@ NAMED_MONTH = re.compile(
 def parse_dates(cells: pa.Array, column: Column, order: DateOrder | None) -> Parsed:
     """Return date32 values. A time of day is dropped, and its zone is not converted."""
     if pa.types.is_timestamp(cells.type) or pa.types.is_date(cells.type):
-        return Parsed(cells.cast(pa.date32(), safe=False))
+        return Parsed(_within_the_calendar(cells.cast(pa.date32(), safe=False)))
     targets = {match_key(old): new for old, new in column.map.items()}
 
     def convert(text: str) -> date | str | None:
         text = targets.get(match_key(text), text) if targets else text
-        return _read_date(text, order, column.date_format)
+        return _read_date(text, order, column.date_format, column.month_day)
 
     results, indices = convert_distinct(cells if column.date_format else _days(cells), convert)
     values = pa.array([r if isinstance(r, date) else None for r in results], pa.date32())
@@ -54,6 +68,16 @@ def parse_dates(cells: pa.Array, column: Column, order: DateOrder | None) -> Par
         if problem in results
     }
     return Parsed(values.take(indices), faults)
+
+
+def _within_the_calendar(dates: pa.Array) -> pa.Array:
+    """Bring "infinity", and 9999-12-31 in another time zone, back to the years 1 to 9999."""
+    days, first, last = dates.view(pa.int32()), day_number(date.min), day_number(date.max)
+    span = pc.min_max(days).as_py()
+    if span["min"] is None or first <= span["min"] <= span["max"] <= last:
+        return dates
+    days = pc.max_element_wise(days, first, skip_nulls=False)
+    return pc.min_element_wise(days, last, skip_nulls=False).cast(pa.int32()).cast(pa.date32())
 
 
 def has_unclear_dates(cells: pa.Array, column: Column) -> bool:
@@ -83,21 +107,23 @@ def _days(cells: pa.Array) -> pa.Array:
     """Drop times of day, so that few distinct values are left to parse."""
     text = as_text(cells)
     if not pc.match_substring(text, ":").true_count:
-        return text
+        return unix_times_as_days(text)
     if not pc.match_substring_regex(text, r"^\d{4}-\d\d-\d\d(?:$|[T ]\d\d:)").false_count:
         return pc.utf8_slice_codeunits(text, 0, 10)
     return pc.replace_substring_regex(text, TIME, "")
 
 
 @lru_cache(maxsize=1 << 16)
-def _read_date(text: str, order: DateOrder | None, spelling: str | None) -> date | str | None:
+def _read_date(
+    text: str, order: DateOrder | None, spelling: str | None, month_day: str = "first"
+) -> date | str | None:
     """Return the date, None for a blank, or the problem."""
     key = match_key(text)
-    if key in BLANKS or key == "0000-00-00":
+    if key in BLANKS or key in ZEROS:
         return None
     try:
         if spelling == "excel":
-            return EXCEL_DAY_ZERO + timedelta(int(float(key.replace(",", "."))))
+            return from_excel(key)
         if spelling:
             return datetime.strptime(text.strip(), spelling).date()
         if found := YEAR_FIRST.fullmatch(key):
@@ -116,9 +142,12 @@ def _read_date(text: str, order: DateOrder | None, spelling: str | None) -> date
             day_first = order == "day-first" if order else first > 12
             day, month = (first, second) if day_first else (second, first)
             return date(_year(found[3]), month, day)
+        if found := next(filter(None, (form.fullmatch(key) for form in MONTH_FORMS)), None):
+            year, month = int(found["year"]), MONTHS.get(found["month"]) or int(found["month"])
+            return date(year, month, 1 if month_day == "first" else monthrange(year, month)[1])
+        return read_numeric_date(key) or NOT_A_DATE
     except (ValueError, KeyError, OverflowError, re.error):
-        pass
-    return NOT_A_DATE
+        return NOT_A_DATE
 
 
 def _year(digits: str) -> int:

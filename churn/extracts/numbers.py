@@ -6,11 +6,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from churn.extracts.cells import NO_TEXT, Parsed, as_text
+from churn.extracts.cells import NO_TEXT, NULL_WORDS, Parsed, as_text
 from churn.settings.contract import Format
 
+NULLS = sorted({word.lower() for word in NULL_WORDS})
 # What exports write in a number or date column in place of nothing.
-BLANKS = ("", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "<na>", "\\n", "-", "–", "—", "?")
+BLANKS = ("", "na", "n/a", "#n/a", "nan", "nat", "none", "-", "–", "—", "?", *NULLS)
 CURRENCY = r"(?:[a-z]{0,2}\p{Sc}|usd|eur|gbp|chf|cad|aud|brl|inr|jpy|sek|nok|dkk|pln|kr\.?|zł)"
 SPACE = r"[ \x{a0}\x{202f}\x{2009}]"
 FULL_WIDTH = r"[\x{ff01}-\x{ff5e}]"

@@ -75,7 +75,14 @@ def _read_part(
         and names.get(column.name) in stored
         and not pa.types.is_nested(schema.field(names[column.name]).type)
     ]
-    with pq.ParquetFile(part, read_dictionary=coded, pre_buffer=False, buffer_size=1 << 16) as file:
+    with pq.ParquetFile(
+        part,
+        read_dictionary=coded,
+        pre_buffer=False,
+        buffer_size=1 << 16,
+        # In nanoseconds, Spark's 9999-12-31 would wrap round to 1816.
+        coerce_int96_timestamp_unit="ms",
+    ) as file:
         for batch in file.iter_batches(batch_rows(len(names)), columns=stored, use_threads=False):
             batch.validate(full=True)  # Parquet does not promise that text is UTF-8
             yield pa.table(

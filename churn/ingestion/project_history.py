@@ -1,5 +1,6 @@
 """A project's past: the snapshots that it keeps, and its churn events."""
 
+from collections.abc import Mapping
 from datetime import date
 from functools import cache
 from pathlib import Path
@@ -10,6 +11,8 @@ from churn.errors import ChurnError
 from churn.extracts.file_source import FileSource
 from churn.ingestion.arrivals import DatedExtract, configured_source
 from churn.outcomes.history import History, keep_history, open_history
+from churn.outcomes.month_ends import are_months, date_months
+from churn.outcomes.subscriptions import DEPARTURES
 from churn.project import Project
 from churn.retention.control_weights import ControlWeights
 from churn.runs.run import Run
@@ -19,13 +22,22 @@ from churn.steps import step
 
 def snapshots_of(project: Project) -> dict[date, Path]:
     """Return each date's snapshot. One that was published outranks one that was imported."""
+    return imported_snapshots(project.snapshots) | _published_snapshots(project)
+
+
+def _published_snapshots(project: Project) -> dict[date, Path]:
     nights = runs.shown_runs(runs.published_runs(project.database, "score"))
-    published = {day: project.snapshot_file(day, run.run_id) for day, run in nights.items()}
-    return imported_snapshots(project.snapshots) | published
+    return {day: project.snapshot_file(day, run.run_id) for day, run in nights.items()}
 
 
 def import_extracts(project: Project, file: Path, date_column: str | None) -> dict[date, int]:
     settings, erased = project.settings, cache(lambda: erased_customers(project))
+
+    def redate(snapshots: Mapping[date, Path]) -> dict[date, date]:
+        history = read_history(project) if are_months(snapshots) else None
+        departures = history.departures if history else DEPARTURES.empty_table()
+        return date_months(snapshots, departures, project.today(), snapshots_of(project))
+
     return import_history(
         PastExtracts(FileSource(file), date_column),
         settings.contract,
@@ -33,6 +45,8 @@ def import_extracts(project: Project, file: Path, date_column: str | None) -> di
         project.today(),
         extra=settings.kept_columns,
         erased=lambda ids: erased().among(ids),
+        published=_published_snapshots(project),
+        redate=redate,
     )
 
 

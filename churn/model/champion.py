@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from churn.database import registry
 from churn.errors import ChurnError
+from churn.extracts.cells import NULL_WORDS
 from churn.features.feature_set import DateFeatures, FeatureSet
 from churn.model.fitted import Model
 from churn.model.versions import REFERENCE_FILE, Version, load_version
@@ -29,7 +30,7 @@ class Predictor:
 
     @property
     def reason_texts(self) -> list[str]:
-        return self.model.reason_texts(self.features.captions)
+        return self.model.reason_texts(self.features.captions, self.features.blank_wordings)
 
     def score(
         self, features: DateFeatures, rows: pa.Table, eligible: pa.Array
@@ -80,6 +81,8 @@ def _reading_contract(trained: Contract, today: Contract, reference: TrainingRef
         # A new spelling may be mapped at once. Merging known categories has to wait for training.
         respelt = {old: new for old, new in now.map.items() if match_key(old) not in known}
         mapping = {old: learnt.map.get(new, new) for old, new in respelt.items()} | learnt.map
-        meaning = {"type": learnt.type, "map": mapping, "left_out": None}
-        columns[name] = now.model_copy(update=meaning)
+        # Models of earlier releases may have learnt \N as a category.
+        mapping = {word: word for word in NULL_WORDS if match_key(word) in known} | mapping
+        meaning = {"type": learnt.type, "map": mapping, "placeholders": learnt.placeholders}
+        columns[name] = now.model_copy(update=meaning | {"left_out": None})
     return today.with_columns(columns)

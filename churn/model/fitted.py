@@ -95,9 +95,11 @@ class Model:
         """loss, val_loss, accuracy and val_accuracy, by epoch."""
         return self.description.history
 
-    def reason_texts(self, captions: dict[str, str]) -> list[str]:
+    def reason_texts(
+        self, captions: dict[str, str], blanks: dict[str, str] | None = None
+    ) -> list[str]:
         """Return the text of each reason code."""
-        return self._reasons.texts(captions)
+        return self._reasons.texts(captions, blanks or {})
 
     def predict(self, features: pa.Table) -> NDArray[np.float32]:
         return self.score(features)[0]

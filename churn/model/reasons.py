@@ -24,8 +24,13 @@ class Reasons:
         self._code_of_token = np.array(code_of_token, dtype=np.int32)
         self._phrases = list(codes)
 
-    def texts(self, captions: dict[str, str]) -> list[str]:
-        return [f"{captions.get(name, name)} is {phrase}" for name, phrase in self._phrases]
+    def texts(self, captions: dict[str, str], blanks: dict[str, str]) -> list[str]:
+        """Return each code's text. `blanks` has other words for "is blank", by feature."""
+        endings = {(name, "blank"): words for name, words in blanks.items()}
+        return [
+            f"{captions.get(name, name)} {endings.get((name, phrase), f'is {phrase}')}"
+            for name, phrase in self._phrases
+        ]
 
     def codes(
         self, tokens: Tokens, leaders: NDArray[np.int32], contributions: NDArray[np.float32]

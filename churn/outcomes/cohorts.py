@@ -10,7 +10,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from churn.errors import ChurnError
 from churn.extracts.id_index import Ids, Mask, hash_ids
 from churn.extracts.repeats import usable_rows
 from churn.features.feature_set import FeatureSet
@@ -77,37 +76,6 @@ def copies_of(
     """Return how often each row is used: its weight times the share, rounded at random."""
     expected = min(share, 1) * (row_weights(as_of, ids) if row_weights else 1)
     return np.ceil(expected - _draw(ids, as_of, purpose=0)).clip(min=0).astype(np.int32)
-
-
-def require_matching_ids(history: History, as_of: date) -> None:
-    """Refuse events whose ids are spelt otherwise than the extract's: those leavers would stay."""
-    leaving = history.ids_leaving_after(as_of).unique()
-    loose = _loosely(leaving)
-    similar = pa.chunked_array(
-        [ids.filter(pc.is_in(_loosely(ids), loose)) for ids in history.population.ids(as_of)],
-        pa.string(),
-    )
-    matched = similar.filter(pc.is_in(similar, leaving))
-    # An id also spelt rightly is no loss: the kept copy may hold an earlier, wrong export.
-    exact = len(_loosely(matched).unique())
-    misspelt = len(_loosely(similar).unique()) - exact
-    if misspelt > max(2, 0.02 * exact):
-        raise ChurnError(
-            f"{misspelt:,} customers who left after {as_of} have an id in the churn events that "
-            "differs from the extract's in its leading zeros or its letter case.",
-            "Export the ids as text, spelt the same way in both.",
-        )
-    if len(leaving) and not exact:
-        raise ChurnError(
-            f"None of the {len(leaving):,} customers who left after {as_of} is in that day's "
-            "extract.",
-            "Check that id under [outcomes] in churn.toml names the column with the same ids, and "
-            "that past extracts still hold the customers who have left since.",
-        )
-
-
-def _loosely(ids: Ids) -> Ids:
-    return pc.utf8_ltrim(pc.utf8_lower(ids), "0")
 
 
 def _draw(ids: Ids, as_of: date, purpose: int) -> NDArray[np.float64]:

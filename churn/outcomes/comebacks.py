@@ -11,9 +11,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from churn.extracts.day_numbers import NEVER, day_number, day_numbers
 from churn.extracts.id_index import hash_ids
-from churn.extracts.placeholders import day_number, day_numbers
-from churn.outcomes.subscriptions import NEVER
 
 # Fewer leavers say nothing of the extracts' habits, so one absence is taken at its word.
 MIN_LEAVERS = 10
@@ -30,7 +29,7 @@ def back_if_listed_from(
 ) -> NDArray[np.int64]:
     """Return the day number for each departure, or NEVER."""
     is_few = pc.count_distinct(absences["id"]).as_py() < MIN_LEAVERS
-    back = day_numbers(absences["missed_on" if is_few else "confirmed_on"], blank=NEVER) + 1
+    back = day_numbers(absences["missed_on" if is_few else "confirmed_on"]) + 1
     if listed_days is None:
         return back
     # The extracts may hear of a leaving as late as the events do.
@@ -49,7 +48,7 @@ def days_leavers_stay_listed(
     rows = rows.filter(rows["was_listed"].fill_null(coverage is None or coverage >= 0.8))
     rows = rows.take(np.argsort(hash_ids(rows["id"]), kind="stable")[:MAX_LEAVERS])
     left_on, missed_on, gone_on, confirmed_on, next_on = (
-        day_numbers(rows[name], blank=NEVER)[:, None]
+        day_numbers(rows[name])[:, None]
         for name in ("left_on", "missed_on", "gone_on", "confirmed_on", "next_on")
     )
     # One row for each leaver, and one column for each snapshot.

@@ -7,7 +7,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from churn.errors import ChurnError
-from churn.extracts.placeholders import MIN_ROWS, MIN_SHARE, find_placeholders
+from churn.extracts.day_numbers import day_numbers
+from churn.extracts.placeholders import find_placeholders, is_unreal, many_rows
 from churn.extracts.reader import read_table
 from churn.extracts.source import EmptySourceError, Source
 from churn.settings.contract import FAULT, SOURCE_ROW, Column, Contract
@@ -60,9 +61,11 @@ def placeholder_ends(rows: pa.Table, today: date) -> tuple[date, ...]:
     backwards = pc.greater(pc.days_between(rows["left_on"], rows["started_on"]), 31)
     ends = pa.table({"day": rows["left_on"], "backwards": backwards}).drop_null()
     days = ends.group_by("day").aggregate([("backwards", "mean"), ("backwards", "count")])
-    common = pc.field("backwards_count") >= max(MIN_ROWS, MIN_SHARE * len(ends))
+    common = pc.field("backwards_count") >= many_rows(len(ends))
     early = days.filter(common & (pc.field("backwards_mean") > 0.25))["day"].to_pylist()
-    return tuple(sorted({*find_placeholders(rows["left_on"], today), *early}))
+    distinct = rows["left_on"].drop_null().unique()
+    unreal = distinct.filter(is_unreal(day_numbers(distinct), today)).to_pylist()
+    return tuple(sorted({*find_placeholders(rows["left_on"], today), *unreal, *early}))
 
 
 def _report_unreadable(table: pa.Table, ends: int) -> tuple[str, ...]:

@@ -12,8 +12,8 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from churn.errors import ChurnError
+from churn.extracts.day_numbers import day_number, day_numbers
 from churn.extracts.id_index import IdIndex, Ids, IsErased, Mask, hash_ids, nobody
-from churn.extracts.placeholders import day_number, day_numbers
 from churn.extracts.source import Source
 from churn.files import file_lock
 from churn.outcomes.absences import KEYS, find_absences, searched_snapshots
@@ -22,7 +22,7 @@ from churn.outcomes.events import Events, read_events
 from churn.outcomes.kept_events import KeptEvents
 from churn.outcomes.maturity import Maturity, find_maturity
 from churn.outcomes.population import Population, SnapshotPopulation
-from churn.outcomes.subscriptions import are_term_ends, count_running, find_departures
+from churn.outcomes.subscriptions import are_term_ends, find_departures, is_running
 from churn.settings.outcomes import OutcomeSettings
 from churn.snapshots.files import on_disk, refuse_to_replace, write_snapshot
 
@@ -154,7 +154,7 @@ class History:
         if self.lists_running_subscriptions:
             return left["id"]
         left = left.select(KEYS).join(self._comebacks, KEYS, use_threads=False)
-        is_back = day_numbers(left["back_from"], blank=day_number(date.max)) <= day_number(as_of)
+        is_back = day_numbers(left["back_from"]) <= day_number(as_of)
         return left["id"].filter(~is_back)
 
     @cached_property
@@ -178,7 +178,7 @@ class History:
 
     @cached_property
     def _running(self) -> int:
-        return count_running(self.events.rows, self.today)
+        return int(is_running(self.events.rows, self.today).sum())
 
     @cached_property
     def _newest_size(self) -> int:

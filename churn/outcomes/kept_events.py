@@ -9,8 +9,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from churn.extracts.day_numbers import day_number, day_numbers
 from churn.extracts.id_index import Mask, hash_ids
-from churn.extracts.placeholders import day_number, day_numbers
 from churn.files import file_lock
 from churn.outcomes.events import SCHEMA, Events, placeholder_ends
 from churn.settings.outcomes import OutcomeSettings

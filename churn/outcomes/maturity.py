@@ -1,5 +1,6 @@
 """When the answer to "did they leave within the horizon?" can be trusted."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import date, timedelta
 
@@ -7,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from churn.extracts.placeholders import date_of, day_number, day_numbers
+from churn.extracts.day_numbers import date_of, day_number, day_numbers
 from churn.settings.outcomes import OutcomeSettings
 
 MIN_SILENCE_DAYS = 7
@@ -82,6 +83,20 @@ def find_maturity(left_on: pa.ChunkedArray, settings: OutcomeSettings, today: da
         silences=tuple((date_of(start - lag), date_of(end)) for start, end in silences),
         notes=tuple(notes),
     )
+
+
+def describe_left_out(reasons: Mapping[date, str | None]) -> list[str]:
+    """Return a line for each reason why dates aren't learned from."""
+    groups: dict[str, list[date]] = {}
+    for day, reason in sorted(reasons.items()):
+        if reason:
+            groups.setdefault(reason, []).append(day)
+    return [f"Left out of training, since {why}: {_listed(days)}." for why, days in groups.items()]
+
+
+def _listed(days: list[date]) -> str:
+    few = ", ".join(map(str, days))
+    return few if len(days) <= 6 else f"{len(days):,} dates from {days[0]} to {days[-1]}"
 
 
 def _find_silences(days: NDArray[np.int64], length: int) -> list[tuple[int, int]]:

@@ -5,16 +5,14 @@ from datetime import date
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
-from churn.extracts.placeholders import day_number, day_numbers
+from churn.extracts.day_numbers import NEVER, dates_of, day_number, day_numbers
+from churn.extracts.id_index import Mask
 
 # back_on is the day that the customer's next subscription began, if one has.
 DEPARTURES = pa.schema(
     {"id": pa.string(), "left_on": pa.date32(), "started_on": pa.date32(), "back_on": pa.date32()}
 )
-# Further from 1970 than any date, in days.
-NEVER = 2**22
 
 # Shares of the customers with an end ahead of them.
 ALWAYS_TERMS, NEVER_TERMS = 0.5, 0.1
@@ -38,8 +36,8 @@ def find_departures(rows: pa.Table, grace_days: int) -> pa.Table:
         return DEPARTURES.empty_table()
     ids = rows["id"].combine_chunks().dictionary_encode()
     customers = ids.indices.to_numpy().astype(np.int64)
-    ends = day_numbers(rows["left_on"], blank=NEVER)
-    starts = np.minimum(day_numbers(rows["started_on"], blank=NEVER), ends)
+    ends = day_numbers(rows["left_on"])
+    starts = np.minimum(day_numbers(rows["started_on"]), ends)
     order = np.lexsort((starts, customers))
     customers, starts, ends = customers[order], starts[order], ends[order]
 
@@ -51,7 +49,7 @@ def find_departures(rows: pa.Table, grace_days: int) -> pa.Table:
     last = np.flatnonzero(~same_customer | (next_start > covered + grace_days))
     first = np.append(0, last[:-1] + 1)
     days = (covered[last], starts[first], next_start[last])
-    spells = pa.table([ids.dictionary.take(customers[last]), *map(_dates, days)], DEPARTURES)
+    spells = pa.table([ids.dictionary.take(customers[last]), *map(dates_of, days)], DEPARTURES)
     return spells.filter(pc.field("left_on").is_valid())
 
 
@@ -63,11 +61,10 @@ def _without_running_customers(ended: pa.Table, rows: pa.Table) -> pa.Table:
     return ended if is_log else ended.filter(pc.invert(running))
 
 
-def count_running(rows: pa.Table, today: date) -> int:
-    """Return how many subscriptions have begun and not ended."""
-    day = pa.scalar(today)
-    not_ended = pc.fill_null(pc.greater_equal(rows["left_on"], day), True)
-    return int(pc.sum(pc.and_(pc.less_equal(rows["started_on"], day), not_ended)).as_py() or 0)
+def is_running(rows: pa.Table, day: date) -> Mask:
+    """Mark the subscriptions that had begun by that day, and not ended before it."""
+    number = day_number(day)
+    return (day_numbers(rows["started_on"]) <= number) & (day_numbers(rows["left_on"]) >= number)
 
 
 def are_term_ends(departures: pa.Table, customers: int, today: date) -> bool:
@@ -86,7 +83,3 @@ def are_term_ends(departures: pa.Table, customers: int, today: date) -> bool:
         np.count_nonzero((ahead >= 0) & (ahead < days)) > 2.5 * daily * days + 20
         for days in (30, 90, 365)
     )
-
-
-def _dates(days: NDArray[np.int64]) -> pa.Array:
-    return pa.array(days.astype(np.int32), mask=days == NEVER).cast(pa.date32())

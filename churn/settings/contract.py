@@ -1,6 +1,7 @@
 """What the columns of an extract mean, and how its files are written."""
 
 from collections.abc import Mapping
+from datetime import date
 from typing import Literal, Self
 
 from pydantic import Field, field_validator, model_validator
@@ -56,6 +57,8 @@ class Column(Section):
     date_format: str | None = None
     # The day that a month such as 2026-07 is read as.
     month_day: Literal["first", "last"] = "first"
+    # Dates that stand for none. Training adds those that it finds, and saves them with the model.
+    placeholders: tuple[date, ...] = ()
     left_out: str | None = None
     keep: bool = False
 

@@ -107,6 +107,16 @@ def read_kept(path: Path) -> pa.Table:
         return file.read()
 
 
+def read_groups(path: Path) -> Iterator[pa.Table]:
+    with _opened(path) as file:
+        yield from map(file.read_row_group, range(file.num_row_groups))
+
+
+def read_schema(path: Path) -> pa.Schema:
+    with _opened(path) as file:
+        return file.schema_arrow
+
+
 def read_ids(path: Path) -> Iterator[pa.Array]:
     with _opened(path) as file:
         for batch in file.iter_batches(ID_BATCH_SIZE, columns=file.schema_arrow.names[:1]):
@@ -123,9 +133,10 @@ def listed_in(path: Path, ids: Ids) -> Mask:
 def without_rows(rows: pa.Table, unwanted: Mask | pa.Array) -> pa.Table:
     """Drop rows, and their values from the dictionaries too: Parquet stores even unused ones."""
     unwanted = pa.array(unwanted)
-    if not unwanted.true_count:
-        return rows
-    rows = rows.filter(pc.invert(unwanted))
+    return without_unused_values(rows.filter(pc.invert(unwanted))) if unwanted.true_count else rows
+
+
+def without_unused_values(rows: pa.Table) -> pa.Table:
     for place, field in enumerate(rows.schema):
         if pa.types.is_dictionary(field.type):
             cells = rows[place].combine_chunks()
@@ -141,10 +152,9 @@ def remove_customers(path: Path, ids: pa.Array) -> list[str]:
     """Rewrite a file that has rows of these customers. Return the id of each row removed."""
     found = [id for part in read_ids(path) for id in part.filter(pc.is_in(part, ids)).to_pylist()]
     if found:
-        with _opened(path) as file:
-            groups = map(file.read_row_group, range(file.num_row_groups))
-            kept = (without_rows(rows, pc.is_in(rows[0], ids).combine_chunks()) for rows in groups)
-            write_snapshot(path, kept, file.schema_arrow.names[0])
+        groups = read_groups(path)
+        kept = (without_rows(rows, pc.is_in(rows[0], ids).combine_chunks()) for rows in groups)
+        write_snapshot(path, kept, read_schema(path).names[0])
     return found
 
 

@@ -1,7 +1,7 @@
 """Brings past extracts in as snapshots, from dated files or from one table with a date column."""
 
 import shutil
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date
@@ -23,17 +23,22 @@ from churn.settings.contract import FAULT, SOURCE_ROW, TOTALS_ROW, Column, Contr
 from churn.snapshots.files import (
     ROW_BATCH_SIZE,
     is_ours,
+    on_disk,
     read_kept,
     refuse_to_replace,
     without_rows,
     write_snapshot,
 )
-from churn.text import quoted
+from churn.snapshots.new_columns import add_new_columns
+from churn.text import quoted, quoted_list
 
 STAGING = ".importing"
 MAX_DATES = 4000
 MAX_FAULTY = 0.01
 BYTES_HELD = 100_000_000
+
+# Takes one table's snapshots, by the date in its column. Returns each one's as-of date.
+Redate = Callable[[Mapping[date, Path]], Mapping[date, date]]
 
 
 @dataclass(frozen=True)
@@ -101,8 +106,13 @@ def import_history(
     today: date,
     extra: Collection[str] = (),
     erased: IsErased = nobody,
+    published: Mapping[date, Path] | None = None,
+    redate: Redate | None = None,
 ) -> dict[date, int]:
-    """Import every date or none, replacing earlier imports of the same dates. Return their rows."""
+    """Import every date or none, replacing earlier imports of the same dates. Return their rows.
+
+    A `published` snapshot of the same date gets only the columns that it lacks.
+    """
     staging = folder / STAGING
     with file_lock(staging):
         shutil.rmtree(staging, ignore_errors=True)
@@ -122,7 +132,16 @@ def import_history(
                 log_progress(f"Importing {day}")
                 kept = (without_rows(part, erased(part[contract.id])) for part in batches)
                 rows[day] = _write(kept, day, staging / f"{day}.parquet", str(contract.id))
+            if redate and past.date_column:
+                for day, as_of in redate(imported_snapshots(staging)).items():
+                    (staging / f"{day}.parquet").replace(staging / f"{as_of}.parquet")
+                    rows[as_of] = rows.pop(day)
             move_snapshots(imported_snapshots(staging).values(), folder)
+            for day, path in on_disk(published or {}).items():
+                if day in rows and (
+                    new := add_new_columns(path, folder / f"{day}.parquet", contract)
+                ):
+                    log_progress(f"Added {quoted_list(new)} to the published snapshot of {day}")
             return rows
         finally:
             shutil.rmtree(staging)

@@ -13,8 +13,10 @@ from churn.features.feature_set import FeatureSet
 from churn.model.examples import FOLDS, MIN_OF_A_CLASS, Examples, Split
 from churn.model.record import TrainingRecord
 from churn.model.versions import Version
-from churn.outcomes.cohorts import Cohort, label_cohort, require_matching_ids
+from churn.outcomes.cohorts import Cohort, label_cohort
 from churn.outcomes.history import History, RowWeights
+from churn.outcomes.maturity import describe_left_out
+from churn.outcomes.reconciliation import require_agreement
 from churn.runs.summary import Summary
 from churn.settings.contract import Contract
 from churn.settings.outcomes import OutcomeSettings
@@ -38,7 +40,7 @@ def training_set_from_history(
         raise immature
     settings, mature = history.settings, history.mature_dates
     newest = mature[-1]
-    require_matching_ids(history, newest)
+    require_agreement(history)
     before_gap = [day for day in mature if day + timedelta(settings.horizon_days) <= newest]
     served_dates = sample_dates(mature, settings)
     twin_dates = sample_dates(before_gap, settings) if before_gap else served_dates
@@ -47,6 +49,10 @@ def training_set_from_history(
     @cache
     def cohort(as_of: date, rows: int) -> Cohort:
         return label_cohort(history, contract, as_of, rows, row_weights)
+
+    contract = (
+        FeatureSet(contract).with_placeholders(cohort(newest, max_rows).rows, newest).contract
+    )
 
     def gather(dates: list[date], changes: list[Change], held_out: bool) -> list[Examples]:
         cohorts = (cohort(day, max_rows // len(dates)) for day in dates)
@@ -89,6 +95,7 @@ def training_set_from_history(
     split = Split(served.select(features.names), twin.select(features.names), judged)
     source = {"Source": f"{len(history.snapshots):,} snapshots and the churn events"}
     notes = [*_describe(record, len(candidates), unseen), *history.notes]
+    notes += describe_left_out(_why_left_out(history, {*served_dates, *twin_dates}))
     return TrainingSet(split, features, Summary(facts=source, notes=notes), record)
 
 
@@ -109,6 +116,8 @@ def why_nothing_is_mature(history: History) -> ChurnError | None:
     else:
         problem = "The churn events don't cover the horizon and the label lag of any snapshot."
         fix = "Check that the events are up to date, and reach back as far as the snapshots."
+        reasons = {day: history.maturity.why_immature(day) for day in history.population.dates()}
+        problem = " ".join([problem, *describe_left_out(reasons)])
     return ChurnError(" ".join(["No date is mature yet.", problem, *history.notes]), fix)
 
 
@@ -125,6 +134,18 @@ def sample_dates(mature: list[date], settings: OutcomeSettings) -> list[date]:
         if age >= due and (chosen[-1] - day).days >= min(DAYS_APART, settings.horizon_days):
             chosen.append(day)
     return chosen[::-1]
+
+
+def _why_left_out(history: History, used: set[date]) -> dict[date, str]:
+    settings = history.settings
+    oldest = max(used) - timedelta(settings.history_days)
+    too_old = f"history_days is {settings.history_days}"
+    thinned = f"training takes up to {settings.max_dates} dates, further apart the older they are"
+    return {
+        day: history.maturity.why_immature(day) or (too_old if day < oldest else thinned)
+        for day in history.population.dates()
+        if day not in used
+    }
 
 
 def _candidates(history: History, contract: Contract, dates: list[date]) -> list[Change]:

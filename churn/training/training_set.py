@@ -48,13 +48,15 @@ def training_set_from_table(
     plan: ReadPlan, features: FeatureSet, as_of: date | None, waiver: Waiver
 ) -> TrainingSet:
     """Read and check a labelled table. The plan's optional columns come along as features."""
-    contract = features.contract
+    label = features.contract.label
     log_progress(f"Checking {plan.source.name} against {plan.suite.file_name}")
-    plan = replace(plan, need_label=True, skip_reasons=partial(_mark_unlabelled, contract.label))
+    plan = replace(plan, need_label=True, skip_reasons=partial(_mark_unlabelled, label))
     scan, results, rows = scan_in_memory(plan, keep_rows=True)
     summary = enforce(
         check_extract(scan, find_row_reasons(results).row_counts, "used"), plan, waiver
     )
+    features = features.with_placeholders(rows, as_of)
+    contract = features.contract
     widened = contract.with_columns(
         {
             name: contract.columns[name].model_copy(update={"keep": True})

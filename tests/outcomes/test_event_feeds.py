@@ -4,7 +4,7 @@ from datetime import datetime
 import numpy as np
 import pytest
 
-from churn.drafting.history import draft_outcomes
+from churn.drafting.event_columns import draft_outcomes
 from churn.errors import ChurnError
 from churn.extracts.file_source import FileSource
 from churn.outcomes.events import read_events

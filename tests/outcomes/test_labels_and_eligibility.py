@@ -10,8 +10,9 @@ from hypothesis import strategies as st
 
 from churn.errors import ChurnError
 from churn.outcomes import absences
-from churn.outcomes.cohorts import label_cohort, require_matching_ids
+from churn.outcomes.cohorts import label_cohort
 from churn.outcomes.history import ABSENCES_FILE, History, keep_history
+from churn.outcomes.reconciliation import require_matching_ids
 from outcomes.made_history import SMALL, day, events, listings, settings, snapshot
 
 LABELS_IN_SQL = """

@@ -5,7 +5,8 @@ from pyarrow import csv
 
 from churn.demo.company import ID, Company
 from churn.demo.deliveries import EVENTS, EXTRACTS, deliver
-from churn.drafting.history import draft_from_history, draft_outcomes, leave_out_leaks
+from churn.drafting.event_columns import draft_outcomes
+from churn.drafting.history import draft_from_history, leave_out_leaks
 from churn.errors import ChurnError
 from churn.extracts.file_source import FileSource
 from churn.outcomes.history import open_history

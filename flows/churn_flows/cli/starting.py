@@ -93,9 +93,12 @@ def import_snapshots(
 ) -> None:
     """Keep past extracts as snapshots, to learn from and to backfill."""
     from churn.ingestion.project_history import import_extracts
+    from churn.outcomes.month_ends import describe_months
 
     days = import_extracts(options.open_project(project), file, date_column)
     show(f"Imported {len(days):,} snapshots, {min(days)} to {max(days)}.")
+    for line in describe_months(days) if date_column else ():
+        show(line)
 
 
 @commands.command()
