@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from churn.extracts.dates import ZEROS
 from churn.extracts.day_numbers import day_number, day_numbers
 from churn.extracts.placeholders import is_unreal
 from churn.text import words_of
@@ -26,12 +27,11 @@ YEARS_BACK, YEARS_AHEAD = 40, 15
 
 def are_dates(name: str, text: pa.Array, dates: pa.Array, as_of: date | None) -> bool:
     """Say whether cells that can be read as these dates are meant as dates."""
+    filled = text.filter(pc.invert(pc.is_in(text, pa.array(ZEROS))))
+    if len(filled) and _share(filled, r"^-?\d+([.,]\d+)?(e\+?\d+)?$") < 0.5:
+        return True
     text, today = text.filter(dates.is_valid()), as_of or date.today()
     days = day_numbers(dates.drop_null())
-    if not len(days):
-        return False
-    if _share(text, r"^-?\d+([.,]\d+)?(e\+?\d+)?$") < 0.5:
-        return True
     real = ~is_unreal(days, today)
     text, ahead = text.filter(real), days[real] - day_number(today)
     # Placeholders are one or two values. Amounts that are too large to be dates are many.

@@ -102,14 +102,13 @@ def _choose(
 def _find_start(source: Source, settings: OutcomeSettings, names: list[str]) -> str | None:
     """Return the column of each subscription's start, or None for a plain list of leavers."""
     rows = read_events(source, settings).rows
-    is_running = pc.fill_null(pc.greater(rows["left_on"], pa.scalar(Date.today())), True)
+    is_running = _runs_on(rows)
     ended = rows["id"].filter(pc.invert(is_running))
     carrying_on = pc.sum(pc.is_in(ended, rows["id"].filter(is_running))).as_py() or 0
     ids_repeat = pc.count_distinct(rows["id"]).as_py() < len(rows)
-    if not ids_repeat and not pc.any(is_running).as_py():
-        return None
-
     found = {name: read for name in names if (read := _read_with_start(source, settings, name))}
+    if not ids_repeat and not any(pc.any(_runs_on(read)).as_py() for read in found.values()):
+        return None
     # The day that a customer first joined is the same on all their rows, and hides every gap.
     varying = {name: read for name, read in found.items() if _varies_by_row(read)}
     found = varying or (found if carrying_on or not ids_repeat else {})
@@ -139,6 +138,10 @@ def _read_with_start(source: Source, settings: OutcomeSettings, name: str) -> pa
         return None
     backwards = pc.mean(pc.less(rows["left_on"], rows["started_on"])).as_py() or 0
     return rows if rows["started_on"].null_count <= 0.05 * len(rows) and backwards <= 0.05 else None
+
+
+def _runs_on(rows: pa.Table) -> pa.ChunkedArray:
+    return pc.fill_null(pc.greater(rows["left_on"], pa.scalar(Date.today())), True)
 
 
 def _varies_by_row(rows: pa.Table) -> bool:

@@ -14,10 +14,11 @@ from churn.errors import ChurnError
 from churn.extracts.cells import NO_TEXT, as_text
 from churn.extracts.dates import NOT_A_DATE, count_orders, parse_dates, proven_order
 from churn.extracts.numbers import BLANKS, NOT_A_NUMBER, parse_numbers
-from churn.settings.contract import Column, DateOrder, Format
+from churn.extracts.numeric_dates import EXCEL_DAYS
+from churn.settings.contract import EXCEL, Column, DateOrder, Format
 from churn.text import match_key, quoted
 
-DATE = Column(type="date")
+DATE, DAY_NUMBERS = Column(type="date"), Column(type="date", date_format=EXCEL)
 AMOUNT = r"^\D{0,5}(?P<digits>\d[\d.,' \x{a0}\x{202f}]*)\D{0,5}$"
 PERSONAL_NAME = re.compile(r"^(first|last|sur|fore|given|family|full|customer|client)?[\W_]?name$")
 CODE_NAME = re.compile(r"(^|[\W_])(zip|zipcode|postcode|postal|plz|cep)($|[\W_])")
@@ -97,10 +98,11 @@ def guess_type(name: str, cells: pa.Array, format: Format, as_of: date | None = 
     # A slip or a line of descriptions must not turn a column of numbers into categories.
     slips = max(0.02 * len(text), 1 if len(text) >= 5 else 0)
     if _count(text, r"\d.*\d.*\d|^(0|-1)$") >= len(text) - slips:
-        parsed = parse_dates(text, DATE, None)
+        column = DAY_NUMBERS if _count(text, EXCEL_DAYS) > _count(text, "^0$") + slips else DATE
+        parsed = parse_dates(text, column, None)
         odd = parsed.faults.get(NOT_A_DATE)
         if (odd.true_count if odd else 0) <= slips and are_dates(name, text, parsed.values, as_of):
-            return DATE
+            return column
     if _count(text, r"^0\d+$") > 0.002 * len(text) or CODE_NAME.search(match_key(name)):
         return Column(type="category")
     if pa.types.is_floating(cells.type) or pa.types.is_decimal(cells.type):

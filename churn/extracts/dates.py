@@ -12,8 +12,8 @@ import pyarrow.compute as pc
 from churn.extracts.cells import Parsed, as_text, convert_distinct
 from churn.extracts.day_numbers import day_number
 from churn.extracts.numbers import BLANKS
-from churn.extracts.numeric_dates import from_excel, read_numeric_date, unix_times_as_days
-from churn.settings.contract import Column, DateOrder
+from churn.extracts.numeric_dates import read_numeric_date, unix_times_as_days
+from churn.settings.contract import EXCEL, Column, DateOrder
 from churn.text import match_key
 
 NOT_A_DATE = "is not a date, or needs another date_order or date_format"
@@ -60,7 +60,7 @@ def parse_dates(cells: pa.Array, column: Column, order: DateOrder | None) -> Par
         text = targets.get(match_key(text), text) if targets else text
         return _read_date(text, order, column.date_format, column.month_day)
 
-    results, indices = convert_distinct(cells if column.date_format else _days(cells), convert)
+    results, indices = convert_distinct(cells if column.has_own_spelling else _days(cells), convert)
     values = pa.array([r if isinstance(r, date) else None for r in results], pa.date32())
     faults = {
         problem: pa.array([result == problem for result in results], pa.bool_()).take(indices)
@@ -122,9 +122,7 @@ def _read_date(
     if key in BLANKS or key in ZEROS:
         return None
     try:
-        if spelling == "excel":
-            return from_excel(key)
-        if spelling:
+        if spelling and spelling != EXCEL:
             return datetime.strptime(text.strip(), spelling).date()
         if found := YEAR_FIRST.fullmatch(key):
             return date(*(int(part) for part in found.groups() if part))
@@ -145,7 +143,7 @@ def _read_date(
         if found := next(filter(None, (form.fullmatch(key) for form in MONTH_FORMS)), None):
             year, month = int(found["year"]), MONTHS.get(found["month"]) or int(found["month"])
             return date(year, month, 1 if month_day == "first" else monthrange(year, month)[1])
-        return read_numeric_date(key) or NOT_A_DATE
+        return read_numeric_date(key, spelling == EXCEL) or NOT_A_DATE
     except (ValueError, KeyError, OverflowError, re.error):
         return NOT_A_DATE
 

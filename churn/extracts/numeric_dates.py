@@ -10,25 +10,21 @@ import pyarrow.compute as pc
 from churn.extracts.day_numbers import EPOCH
 
 EXCEL_DAY_ZERO = date(1899, 12, 30)
-# 1927 to 2173, and the placeholders 2999-12-31 and 9999-12-31.
-EXCEL_DAYS = re.compile(r"([1-9]\d{4}|401768|2958465)([.,]\d+)?")
+# Up to the year 2173, and the placeholders 2999-12-31 and 9999-12-31.
+EXCEL_DAYS = r"^(\d{1,5}|401768|2958465)([.,]\d+)?$"
 UNIX_TIME = r"^-?(\d{9,19}(\.\d*)?|\d\.\d{6,}e\+?(09|1\d))$"
 # The year 9999 is still below this in seconds, and 1980 is above it in milliseconds.
 MAX_SECONDS = 3e11
 DAY = 86_400
 
 
-def read_numeric_date(text: str) -> date | None:
+def read_numeric_date(text: str, from_spreadsheet: bool) -> date | None:
     """Return the date that a number stands for, or None if it is no such number."""
-    if EXCEL_DAYS.fullmatch(text):
-        return from_excel(text)
+    if from_spreadsheet and re.match(EXCEL_DAYS, text):
+        return EXCEL_DAY_ZERO + timedelta(int(float(text.replace(",", "."))))
     if re.match(UNIX_TIME, text):
         return EPOCH + timedelta(int(_unix_days(np.array([float(text)]))[0]))
     return None
-
-
-def from_excel(text: str) -> date:
-    return EXCEL_DAY_ZERO + timedelta(int(float(text.replace(",", "."))))
 
 
 def unix_times_as_days(text: pa.Array) -> pa.Array:

@@ -195,6 +195,9 @@ def _search_date_order(
     counts: Counter[DateOrder] = Counter()
     for raw in read_raw(source, contract.format, replace(selection, wanted=dates)):
         for column in dates:
-            if column.name in raw.column_names and not contract.columns[column.name].date_format:
+            if (
+                column.name in raw.column_names
+                and not contract.columns[column.name].has_own_spelling
+            ):
                 counts += count_orders(in_one_piece(raw[column.name]))
     return proven_order(counts)

@@ -11,7 +11,7 @@ from churn.extracts.day_numbers import day_numbers
 from churn.extracts.placeholders import find_placeholders, is_unreal, many_rows
 from churn.extracts.reader import read_table
 from churn.extracts.source import EmptySourceError, Source
-from churn.settings.contract import FAULT, SOURCE_ROW, Column, Contract
+from churn.settings.contract import EXCEL, FAULT, SOURCE_ROW, Column, Contract
 from churn.settings.outcomes import OutcomeSettings
 
 # A row with no left_on is a subscription that is still running.
@@ -36,9 +36,9 @@ class Events:
 def read_events(source: Source, settings: OutcomeSettings, today: date | None = None) -> Events:
     """Return the source's distinct rows, with placeholder ends made blank."""
     # Someone who left in July was still a customer on its first day.
-    columns = {settings.date: Column(type="date", month_day="last")}
+    columns = {settings.date: Column(type="date", date_format=EXCEL, month_day="last")}
     if settings.start:
-        columns[settings.start] = Column(type="date")
+        columns[settings.start] = Column(type="date", date_format=EXCEL)
     contract = Contract(id=settings.id, format=settings.format, columns=columns)
     try:
         table = read_table(source, contract, need_id=True, need_label=False)

@@ -91,13 +91,21 @@ def find_disagreement(history: History) -> Period | None:
         sum(periods[start + 1 : end], periods[start])
         for start, end in combinations(range(len(periods) + 1), 2)
     ]
-    faulty = [
-        each
-        for each in stretches
-        if each.unexplained >= MIN_UNEXPLAINED
-        and bdtrc(each.unexplained - 1, each.vanished, limit) < MAX_CHANCE
-    ]
+    faulty = [each for each in stretches if _has_too_many(each, periods, limit)]
     return max(faulty, key=lambda each: each.unexplained - limit * each.vanished, default=None)
+
+
+def _has_too_many(stretch: Period, periods: list[Period], limit: float) -> bool:
+    """Say whether the share with no event is over the limit, and not by chance."""
+    if stretch.unexplained < max(MIN_UNEXPLAINED, limit * stretch.vanished):
+        return False
+    others = [each for each in periods if not stretch.first <= each.first < stretch.last]
+    # Where the other periods agree well, chance can explain less. The prior is the limit.
+    usual = (sum(each.unexplained for each in others) + 20 * limit) / (
+        sum(each.vanished for each in others) + 20
+    )
+    expected = min(limit, usual + limit / 2)
+    return bool(bdtrc(stretch.unexplained - 1, stretch.vanished, expected) < MAX_CHANCE)
 
 
 def _periods(history: History) -> Iterator[Period]:

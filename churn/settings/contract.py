@@ -17,6 +17,9 @@ CHURNED = "__churned"
 # The fault of a sum below the table. It is no customer, so it says nothing against the extract.
 TOTALS_ROW = "a totals row, not a customer"
 
+# The date_format that adds a spreadsheet's day numbers to the usual spellings.
+EXCEL = "excel"
+
 ColumnType = Literal["number", "category", "date"]
 DateOrder = Literal["day-first", "month-first"]
 
@@ -70,6 +73,10 @@ class Column(Section):
         if any(folded.get(new, new) != new for new in folded.values()):
             raise ValueError("a value that others are mapped to can't itself be mapped")
         return pairs
+
+    @property
+    def has_own_spelling(self) -> bool:
+        return self.date_format not in (None, "", EXCEL)
 
     @property
     def is_feature(self) -> bool:
