@@ -28,8 +28,7 @@ def back_if_listed_from(
     absences: pa.Table, listed_days: int | None, lag_days: int
 ) -> NDArray[np.int64]:
     """Return the day number for each departure, or NEVER."""
-    is_few = pc.count_distinct(absences["id"]).as_py() < MIN_LEAVERS
-    back = day_numbers(absences["missed_on" if is_few else "confirmed_on"]) + 1
+    back = day_numbers(absences["missed_on" if _are_few(absences) else "confirmed_on"]) + 1
     if listed_days is None:
         return back
     # The extracts may hear of a leaving as late as the events do.
@@ -40,13 +39,12 @@ def days_leavers_stay_listed(
     absences: pa.Table, searched: Sequence[date], lag_days: int
 ) -> int | None:
     """Return how long the extracts go on listing a leaver, or None if no limit is known."""
-    if not searched or pc.count_distinct(absences["id"]).as_py() < MIN_LEAVERS:
+    if not searched or _are_few(absences):
         return None
     coverage = pc.mean(absences["was_listed"]).as_py()
+    rows = _sample_with_next_departure(absences)
     # Leavers from outside the extracts' region would pass for ones that had been dropped.
-    rows = _with_next_departure(absences)
     rows = rows.filter(rows["was_listed"].fill_null(coverage is None or coverage >= 0.8))
-    rows = rows.take(np.argsort(hash_ids(rows["id"]), kind="stable")[:MAX_LEAVERS])
     left_on, missed_on, gone_on, confirmed_on, next_on = (
         day_numbers(rows[name])[:, None]
         for name in ("left_on", "missed_on", "gone_on", "confirmed_on", "next_on")
@@ -62,7 +60,8 @@ def days_leavers_stay_listed(
 
     if (limit := _age_when_dropped(ages[looked], listed[looked])) is None:
         return None
-    if np.count_nonzero(listed & looked & (ages < limit)) > max(4, _allowed(ages[looked] < limit)):
+    sooner = listed[looked & (ages < limit)]
+    if sooner.sum() > max(4, MAX_LISTED * len(sooner)):
         limit += limit // 4 + lag_days  # some are dropped later than most
     # Whoever was listed and then dropped, with no new event, had not come back.
     dropped = ((confirmed_on < NEVER) & (next_on > confirmed_on))[:, 0]
@@ -73,8 +72,8 @@ def days_leavers_stay_listed(
     return limit if coverage is not None else max(limit, LONG_AGO_DAYS)
 
 
-def _allowed(looks: NDArray[np.bool_]) -> float:
-    return MAX_LISTED * np.count_nonzero(looks)
+def _are_few(absences: pa.Table) -> bool:
+    return len(absences) < MAX_LEAVERS and len(absences["id"].unique()) < MIN_LEAVERS
 
 
 def _age_when_dropped(ages: NDArray[np.int64], listed: NDArray[np.bool_]) -> int | None:
@@ -89,9 +88,12 @@ def _age_when_dropped(ages: NDArray[np.int64], listed: NDArray[np.bool_]) -> int
     return int(np.searchsorted(looks, looks[low[0]] + MIN_LOOKS // 2)) - 1
 
 
-def _with_next_departure(absences: pa.Table) -> pa.Table:
+def _sample_with_next_departure(absences: pa.Table) -> pa.Table:
+    """Return the departures of a sample of customers, each with the day of the next one."""
     hashes, days = hash_ids(absences["id"]), day_numbers(absences["left_on"])
-    order = np.lexsort((days, hashes))
+    most = min(MAX_LEAVERS, len(hashes)) - 1
+    chosen = np.flatnonzero(hashes <= np.partition(hashes, most)[most])
+    order = chosen[np.lexsort((days[chosen], hashes[chosen]))]
     again = np.append(hashes[order][1:] == hashes[order][:-1], False)
     next_on = pa.array(np.roll(days[order], -1).astype(np.int32), mask=~again)
     return absences.take(order).append_column("next_on", next_on)

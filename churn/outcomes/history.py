@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from churn.errors import ChurnError
-from churn.extracts.day_numbers import day_number, day_numbers
+from churn.extracts.day_numbers import dates_of, day_number, day_numbers
 from churn.extracts.id_index import IdIndex, Ids, IsErased, Mask, hash_ids, nobody
 from churn.extracts.source import Source
 from churn.files import file_lock
@@ -64,10 +64,11 @@ class History:
 
     @cached_property
     def maturity(self) -> Maturity:
-        signs_of_life = self.departures["left_on"]
-        if self._has_term_ends and len(self.events.ended) > 2 * len(self._last_ends):
+        rows, signs_of_life = self.events.rows, self.departures["left_on"]
+        has_terms = self._has_term_ends or not rows["left_on"].null_count
+        if self.settings.start and has_terms and len(self.events.ended) > 2 * len(self._last_ends):
             # Terms go on ending in a table that has stalled. It is their renewals that stop.
-            signs_of_life = pa.chunked_array(self.events.rows["started_on"].chunks, pa.date32())
+            signs_of_life = rows["started_on"]
         return find_maturity(signs_of_life, self.settings, self.today)
 
     @cached_property
@@ -107,7 +108,10 @@ class History:
 
     def notices(self, as_of: date) -> pa.Table:
         """Return id and leaves_on for the eligible customers who are known to leave later."""
-        ahead = self.departures.filter(pc.field("left_on") > pa.scalar(as_of))
+        # Where the events have moved on since that date, what happened meanwhile is hindsight.
+        is_past = not self.maturity.why_incomplete(as_of + timedelta(1), as_of + timedelta(1))
+        after = self.today if is_past else as_of
+        ahead = self.departures.filter(pc.field("left_on") > pa.scalar(after))
         if len(ahead):
             ahead = ahead.filter(pc.invert(pc.is_in(ahead["id"], self._ids_not_eligible(as_of))))
         first = ahead.group_by("id", use_threads=False).aggregate([("left_on", "min")])
@@ -148,19 +152,20 @@ class History:
         return self._running > self._newest_size / 2
 
     def _ids_not_eligible(self, as_of: date) -> Ids:
-        day = pa.scalar(as_of)
-        away = pc.field("back_on").is_null() | (pc.field("back_on") > day)
-        left = self.departures.filter((pc.field("left_on") <= day) & away)
-        if self.lists_running_subscriptions:
-            return left["id"]
-        left = left.select(KEYS).join(self._comebacks, KEYS, use_threads=False)
-        is_back = day_numbers(left["back_from"]) <= day_number(as_of)
-        return left["id"].filter(~is_back)
+        day, away = day_number(as_of), self._times_away
+        left_on, back_on = day_numbers(away["left_on"]), day_numbers(away["back_on"])
+        return away["id"].filter((left_on <= day) & (day < back_on))
 
     @cached_property
-    def _comebacks(self) -> pa.Table:
+    def _times_away(self) -> pa.Table:
+        """The departures, with back_on brought forward to when being listed shows a comeback."""
+        if self.lists_running_subscriptions:
+            return self.departures
         days = back_if_listed_from(self.absences, self.listed_days, self.settings.label_lag_days)
-        return self.absences.select(KEYS).append_column("back_from", pa.array(days))
+        seen = self.absences.select(KEYS).append_column("seen_on", dates_of(days))
+        rows = self.departures.select([*KEYS, "back_on"]).join(seen, KEYS, use_threads=False)
+        back_on = pc.min_element_wise(rows["back_on"], rows["seen_on"])
+        return rows.select(KEYS).append_column("back_on", back_on)
 
     @cached_property
     def _last_ends(self) -> pa.Table:

@@ -30,8 +30,8 @@ def date_months(
         left = (pc.field("left_on") > pa.scalar(day)) & (pc.field("left_on") < _last_day(day))
         ids = departures.filter(left)["id"]
         known = listed_in(snapshots[before], ids)
-        listed_before += np.count_nonzero(known)
-        listed_after += np.count_nonzero(known & listed_in(snapshots[day], ids))
+        listed_before += int(np.count_nonzero(known))
+        listed_after += int(np.count_nonzero(known & listed_in(snapshots[day], ids)))
     if listed_before >= MIN_LEAVERS:
         # Those who left in the course of a month are in its rows only if they date from its start.
         is_end = listed_after < listed_before / 2

@@ -189,6 +189,10 @@ def test_the_end_of_a_current_term_is_no_notice(with_terms):
     assert not len(history(rows).notices(day(TODAY)))
 
 
+def test_what_happened_after_a_past_date_is_no_notice():
+    assert not len(history(leavers(PEOPLE)).notices(day(100)))
+
+
 def monthly_terms(known_on):
     return [
         (id, start + 29, start)
@@ -203,4 +207,6 @@ def test_nobody_has_left_on_the_day_that_all_terms_end():
 
 
 def test_terms_that_run_out_in_a_stalled_table_are_not_learned_as_churn():
-    assert not history(monthly_terms(120), today=TODAY).maturity.is_mature(day(100))
+    terms = [(id, end + len(id) * 9, start + len(id) * 9) for id, end, start in monthly_terms(150)]
+    stalled = history([row for row in terms if row[2] <= 120])
+    assert day(80) < stalled.maturity.complete_through < day(120)
