@@ -10,7 +10,7 @@ from churn.erasure.erased_customers import erased_customers
 from churn.errors import ChurnError
 from churn.extracts.file_source import FileSource
 from churn.ingestion.arrivals import DatedExtract, configured_source
-from churn.outcomes.history import History, keep_history, open_history
+from churn.outcomes.history import EVENTS_FILE, History, keep_history, open_history
 from churn.outcomes.month_ends import are_months, date_months
 from churn.outcomes.subscriptions import DEPARTURES
 from churn.project import Project
@@ -66,6 +66,8 @@ def keep_events(project: Project, run: Run, history: History | None) -> None:
     """Save what was read, once its run has passed. Hold the run's lock: erasures wait for it."""
     if history is None:
         return
+    if history.today < project.today() and (project.outcomes / EVENTS_FILE).exists():
+        return  # a training as of a past date knows less than the copy does
     nights = sorted(each.run_id for each in runs.published_runs(project.database, "score"))
     # Only a night can be rolled back, so it answers for what was kept since the one before.
     since = nights[-2] if len(nights) > 1 and nights[-1] == run.id else None

@@ -45,7 +45,7 @@ class Leavers:
 
 @dataclass(frozen=True)
 class History:
-    """What is known on `today`."""
+    """What is known on `today`. Nothing dated later changes a label, or who is eligible."""
 
     snapshots: Mapping[date, Path]
     events: Events
@@ -59,8 +59,8 @@ class History:
         if not self._has_term_ends:
             return self._last_ends
         # The end of a term is a leaving only once the time to renew it has passed.
-        last = self.today - timedelta(self.settings.grace_days)
-        return self._last_ends.filter(pc.field("left_on") < pa.scalar(last))
+        wait = timedelta(self.settings.grace_days + 1 if self.settings.start else 0)
+        return self._last_ends.filter(pc.field("left_on") <= pa.scalar(self.today - wait))
 
     @cached_property
     def maturity(self) -> Maturity:
@@ -128,9 +128,8 @@ class History:
 
     def ids_leaving_between(self, first: date, last: date) -> Ids:
         # A term that has just run out explains a missing customer, though it may yet be renewed.
-        ends = self._last_ends if last <= self.today else self._ends_so_far_and_notices
-        day = pc.field("left_on")
-        return ends.filter((day >= pa.scalar(first)) & (day <= pa.scalar(last)))["id"]
+        last, day = min(last, self.today) if self._has_term_ends else last, pc.field("left_on")
+        return self._last_ends.filter((day >= pa.scalar(first)) & (day <= pa.scalar(last)))["id"]
 
     @cached_property
     def past_departures(self) -> pa.Table:
@@ -138,12 +137,12 @@ class History:
 
     @cached_property
     def absences(self) -> pa.Table:
-        return find_absences(self.past_departures, self.snapshots, self.cache)
+        return find_absences(self.past_departures, self._snapshots_so_far, self.cache)
 
     @cached_property
     def listed_days(self) -> int | None:
         """How long the extracts go on listing a leaver. None if no limit is known."""
-        searched = list(searched_snapshots(self.snapshots))
+        searched = list(searched_snapshots(self._snapshots_so_far))
         return days_leavers_stay_listed(self.absences, searched, self.settings.label_lag_days)
 
     @cached_property
@@ -167,15 +166,13 @@ class History:
         back_on = pc.min_element_wise(rows["back_on"], rows["seen_on"])
         return rows.select(KEYS).append_column("back_on", back_on)
 
+    @property
+    def _snapshots_so_far(self) -> dict[date, Path]:
+        return {day: path for day, path in self.snapshots.items() if day <= self.today}
+
     @cached_property
     def _last_ends(self) -> pa.Table:
         return find_departures(self.events.rows, self.settings.grace_days)
-
-    @property
-    def _ends_so_far_and_notices(self) -> pa.Table:
-        if not self._has_term_ends:
-            return self._last_ends
-        return self._last_ends.filter(pc.field("left_on") <= pa.scalar(self.today))
 
     @cached_property
     def _has_term_ends(self) -> bool:
@@ -187,7 +184,7 @@ class History:
 
     @cached_property
     def _newest_size(self) -> int:
-        dates = list(self.population.dates())
+        dates = [day for day in self.population.dates() if day <= self.today]
         return self.population.size(max(dates)) if dates else 0
 
 
