@@ -103,4 +103,6 @@ def _why_out_of_step(
 
 def is_read_differently(name: str, old: Contract, new: Contract) -> bool:
     before, now = old.columns[name], new.columns[name]
-    return (before.type, before.map) != (now.type, now.map)
+    # Models of earlier releases took placeholders for real dates.
+    misread = bool(now.placeholders) and "placeholders" not in before.model_fields_set
+    return misread or (before.type, before.map) != (now.type, now.map)
