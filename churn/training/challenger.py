@@ -9,10 +9,9 @@ from typing import Any
 import numpy as np
 from scipy.special import expit, logit
 
-from churn.errors import ChurnError
 from churn.metrics import Probabilities
 from churn.model.baseline import baseline_predictions
-from churn.model.examples import Examples, Split, require_both_classes
+from churn.model.examples import Examples
 from churn.model.fitted import Model
 from churn.model.level import shift_to_recent
 from churn.model.metrics import Figures
@@ -26,8 +25,8 @@ from churn.text import quoted_list
 from churn.training.choice import baseline_wins, nested_predictions
 from churn.training.comparability import CurrentChampion, why_incomparable
 from churn.training.evaluation import importance_of, predictions_of
-from churn.training.promotion import Decision, decide
-from churn.training.training_set import TrainingSet
+from churn.training.promotion import BEATEN_NETWORK, Decision, decide
+from churn.training.training_set import TrainingSet, require_a_fair_test
 from churn.validation.checks import Check
 from churn.validation.leaks import find_leaks
 from churn.validation.profile import TrainingReference, describe_training
@@ -69,7 +68,7 @@ def fit_challenger(
 ) -> Challenger:
     """Fit the served model and its twin, and decide whether they should replace the champion."""
     split, features = training_set.split, training_set.features
-    _require_a_fair_test(split)
+    require_a_fair_test(split)
     learnt, everyone, judged = (
         split.twin.select(features.names),
         split.served.select(features.names),
@@ -93,7 +92,7 @@ def fit_challenger(
         twin, served = fit_models([replace(recipe, settings=None) for recipe in recipes])
         predictions = {
             "challenger": nested_predictions(judged, network, baseline),
-            "network": network,
+            BEATEN_NETWORK: network,
         }
     incomparable = why_incomparable(champion, training_set, leaks)
     if champion.version and not incomparable:
@@ -159,21 +158,14 @@ def write_training_report(
         examples=split.served.select(names),
         captions=training_set.features.captions,
         churned=split.judged.churned,
-        predictions={n: found for n, found in challenger.predictions.items() if n != "network"},
+        predictions={
+            n: found for n, found in challenger.predictions.items() if n != BEATEN_NETWORK
+        },
         metrics=challenger.decision.metrics,
         importance=importance_of(challenger.twin, split.judged),
         history=challenger.twin.history,
         performance=performance,
     )
-
-
-def _require_a_fair_test(split: Split) -> None:
-    if not len(split.judged):
-        raise ChurnError(
-            "There are too few customers to hold any out and judge a model on them.",
-            "Train on more customers: a few hundred at least.",
-        )
-    require_both_classes(split.twin.churned, 2, "The data left after holding customers out")
 
 
 def _chance_rate(learnt: Examples, recent: Sequence[Examples]) -> float:

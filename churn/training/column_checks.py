@@ -150,8 +150,10 @@ def check_flipped_values(columns: list[ColumnComparison], trust_labels: bool) ->
     """Yield a failure for each column in which two values have changed places."""
     for column in columns:
         then, now = column.then, column.now
-        values = np.flatnonzero(then.sum(axis=0)[:-1])
-        has_codes = column.bins.categories is not None or len(values) == 2
+        # A value that has gone was replaced, as by a new plan or price, and not flipped.
+        values = np.flatnonzero(then.sum(axis=0)[:-1] * now.sum(axis=0)[:-1])
+        is_flag = np.count_nonzero(column.everyone.counts[:-1]) == 2 and not column.stats.unseen
+        has_codes = column.bins.categories is not None or is_flag
         if not (has_codes and column.is_suspect and psi(*then) > psi_by_chance(*then)):
             continue
         # Flipped labels would also make two values trade risks, so then sizes must prove it.

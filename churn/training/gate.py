@@ -41,8 +41,6 @@ def pass_gate(
 def check_against_champion(
     training_set: TrainingSet, champion: Version, settings: GateSettings
 ) -> list[Check]:
-    if not len(training_set.split.judged):
-        return []
     view = ChampionView(champion, training_set)
     labels = list(check_labels(view))
     collapsed = any(c.name == COLLAPSE_CHECK and c.outcome == "failed" for c in labels)

@@ -19,6 +19,7 @@ MAX_GROUPS = 2000
 MIN_JUDGED = 10
 # One-sided, at 5%.
 BEYOND_LUCK = 1.645
+BEATEN_NETWORK = "default network"
 
 
 @dataclass(frozen=True)
@@ -66,7 +67,7 @@ def decide(
 ) -> Decision:
     """Judge "challenger" against "baseline", chance and, if there is one, "champion".
 
-    "network" is there when the baseline has taken the default network's place.
+    BEATEN_NETWORK is there when the baseline has taken its place as the challenger.
     """
     predictions = {**predictions, "chance": np.full(len(judged), learnt_rate)}
     metrics = {name: measure(judged.churned, found) for name, found in predictions.items()}
@@ -88,11 +89,11 @@ def decide(
     else:
         promote, reason = _against_champion(metrics, against.get("champion"), incomparable)
         lost_to_champion = not promote
-    if "network" in metrics:
+    if BEATEN_NETWORK in metrics:
         reason += (
             " The challenger is the logistic baseline, which beat the default network beyond "
             f"noise: log-loss {metrics['baseline'].log_loss:.4f} against "
-            f"{metrics['network'].log_loss:.4f}."
+            f"{metrics[BEATEN_NETWORK].log_loss:.4f}."
         )
     elif against["baseline"].mean > 0:
         margin = "beyond" if against["baseline"].low > 0 and not too_few else "within"
@@ -106,7 +107,7 @@ def decide(
         "judged_leavers": leavers,
         "metrics": {name: asdict(found) for name, found in metrics.items()},
         "log_loss_against": {name: asdict(found) for name, found in against.items()},
-        "serves_baseline": "network" in metrics,
+        "serves_baseline": BEATEN_NETWORK in metrics,
         "leaks": dict(leaks),
         "champion_not_compared": incomparable,
     }

@@ -21,7 +21,7 @@ from churn.training.across_time import training_set_from_history, why_nothing_is
 from churn.training.current_customers import CurrentCustomers
 from churn.training.gate import pass_gate
 from churn.training.recent_outcomes import with_recent_outcomes
-from churn.training.training_set import TrainingSet, training_set_from_table
+from churn.training.training_set import TrainingSet, require_a_fair_test, training_set_from_table
 from churn.validation.checks import Waiver
 from churn.validation.suite import load_suite
 
@@ -62,6 +62,7 @@ def build_training_set(
 ) -> TrainingSet:
     """Label the data, check it, and refuse it if it is at odds with the champion's."""
     found = _label(project, data, champion, waiver)
+    require_a_fair_test(found.split)
     if champion is None:
         return found
     found = replace(found, current=_current_customers(project, data.history))

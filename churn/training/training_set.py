@@ -8,12 +8,19 @@ from functools import partial
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from churn.errors import ChurnError
 from churn.extracts.repeats import usable_rows
 from churn.features.feature_set import FeatureSet
 from churn.ingestion.checks import check_extract, enforce
 from churn.ingestion.content import ContentHash
 from churn.ingestion.scan import ReadPlan, scan_in_memory
-from churn.model.examples import Examples, Split, labelled_examples, split_by_customer
+from churn.model.examples import (
+    Examples,
+    Split,
+    labelled_examples,
+    require_both_classes,
+    split_by_customer,
+)
 from churn.model.record import TrainingRecord
 from churn.progress import log_progress
 from churn.runs.summary import Summary
@@ -67,6 +74,15 @@ def training_set_from_table(
     rows = usable_rows(rows.unify_dictionaries(), contract).filter(pc.field(CHURNED).is_valid())
     split = split_by_customer(labelled_examples(rows, replace(features, contract=widened), as_of))
     return TrainingSet(split, features, summary, content=scan.totals.content)
+
+
+def require_a_fair_test(split: Split) -> None:
+    if not len(split.judged):
+        raise ChurnError(
+            "There are too few customers to hold any out and judge a model on them.",
+            "Train on more customers: a few hundred at least.",
+        )
+    require_both_classes(split.twin.churned, 2, "The data left after holding customers out")
 
 
 def _mark_unlabelled(label: str | None, rows: pa.Table) -> dict[str, pa.Array]:

@@ -13,8 +13,9 @@ from churn.runs.summary import Outcome, Summary
 from churn.scoring.gate import check_scores, check_without_model, previous_nights
 from churn.scoring.scored_extract import score_night
 from churn.steps import step
-from churn.training.comparability import load_champion_if_usable
+from churn.training.comparability import CurrentChampion, load_champion_if_usable
 from churn.training.training_data import (
+    TrainingData,
     build_training_set,
     receive_training_data,
     why_training_waits,
@@ -40,7 +41,7 @@ def validate_extracts(
         if "training" in purposes:
             current = load_champion_if_usable(opened)
             data = receive_training_data(opened, file, as_of)
-            if not why_training_waits(data, current.version):
+            if not _note_if_immature(data, current):
                 found += build_training_set(opened, data, current.version, waiver).summary
         if "scoring" in purposes:
             extract = receive_extract(opened, file, as_of)
@@ -54,6 +55,12 @@ def validate_extracts(
                 found += check_without_model(opened, extract)
         _count_checks(purposes, found.checks)
     return job.summary
+
+
+@step("Look for mature dates")
+def _note_if_immature(data: TrainingData, champion: CurrentChampion) -> Summary | None:
+    immature = why_training_waits(data, champion.version)
+    return Summary(notes=[f"Nothing would be trained. {immature.problem}"]) if immature else None
 
 
 @step("Count the checks")

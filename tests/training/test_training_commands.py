@@ -12,6 +12,8 @@ from churn.errors import ChurnError
 from upgrades.save_release import RELEASED
 from workspace import Workspace, days_ago
 
+QUICK = {"network": "plain", "layers": [], "epochs": 15, "batch_size": 256, "learning_rate": 0.03}
+
 
 @pytest.fixture
 def labelled(trained):
@@ -34,6 +36,7 @@ def test_validate_and_train_both_refuse_flipped_labels(trained, labelled):
 
 def test_an_accepted_check_lets_the_training_go_on_and_goes_on_record(trained, company):
     trained.publish(company, 1)
+    trained.configure("model", **QUICK)
     trained.configure("customers", positive="No", negative=["Yes"])
     with pytest.raises(ChurnError, match="champion_collapse"):
         trained.train()
@@ -45,7 +48,7 @@ def test_an_accepted_check_lets_the_training_go_on_and_goes_on_record(trained, c
 
 def test_a_held_back_challenger_is_trained_again_only_to_be_accepted(trained, monkeypatch):
     monkeypatch.setattr("churn.training.score_change.MIN_CORRELATION", 1)
-    trained.configure("model", seed=1)
+    trained.configure("model", **QUICK)
     assert "Kept v1, and refused v2" in trained.train()
     assert "Unchanged" in trained.train()
     assert "Promoted v3" in trained.train(accept="ranking_change", because="we want it")
@@ -89,9 +92,11 @@ def test_from_a_history_a_real_change_is_promoted_at_its_level_and_lost_events_a
     company = Company(4000, start=start, daily_hazard=0.001, change_on=change)
     deliver(company, empty.folder, weekly(start, change)[::-5])
     empty.churn("init", EXTRACTS, "--id", ID, "--events", EVENTS)
-    empty.configure("model", network="plain", layers=[], epochs=5, learning_rate=0.01)
-    empty.configure("model", batch_size=128)
+    empty.configure("model", **QUICK)
     empty.configure("outcomes", change_features="off")
+    files = set(empty.folder.rglob("*"))
+    assert "Valid for training" in empty.churn("validate", "--for", "training")
+    assert {path.parent.name for path in set(empty.folder.rglob("*.*")) - files} == {"reports"}
     empty.train()
 
     deliver(company, empty.folder, [change + timedelta(days) for days in (35, 70, 109)])

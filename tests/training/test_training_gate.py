@@ -77,6 +77,12 @@ def test_a_sound_table_passes_with_a_price_rise_or_other_columns(table):
     assert not failures(rows.select(["fee", "region"]))
 
 
+def test_moving_everyone_to_another_plan_is_no_flip():
+    rows = a_month_later(customers())
+    plans = pa.array(np.where(LUCK < 0.3, "family", "yearly")).dictionary_encode()
+    assert "flipped:plan" not in failures(changed(rows, plan=plans))
+
+
 def test_a_real_change_of_behaviour_passes():
     assert not failures(a_month_later(customers(rival=2)))
     assert not failures(customers(first=10_000, rival=2))
