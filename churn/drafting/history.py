@@ -13,7 +13,11 @@ from churn.drafting.type_inference import why_useless
 from churn.features.feature_set import FeatureSet
 from churn.outcomes.cohorts import label_cohort
 from churn.outcomes.history import History
-from churn.outcomes.reconciliation import find_disagreement, require_matching_ids
+from churn.outcomes.reconciliation import (
+    describe_unmatched,
+    find_disagreement,
+    require_matching_ids,
+)
 from churn.outcomes.subscriptions import is_running
 from churn.settings.contract import FAULT, Contract, Format
 from churn.snapshots.importing import PastExtracts
@@ -70,8 +74,10 @@ def check_events(history: History) -> list[str]:
         raise disagreement.refusal()
     if mature := history.mature_dates:
         require_matching_ids(history, mature[-1])
+    if disagreement is None:
+        return describe_unmatched(history)
     # The project is still written, since the remedy may be one of its settings.
-    return [f"Training will refuse these events. {disagreement.refusal()}"] if disagreement else []
+    return [f"Training will refuse these events. {disagreement.refusal()}"]
 
 
 def describe_churn_by_month(history: History, contract: Contract) -> list[str]:

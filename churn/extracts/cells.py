@@ -98,8 +98,10 @@ def parse_ids(cells: pa.Array) -> Parsed:
         ids = pc.replace_substring_regex(ids, r"^(-?\d+)(?:\.0+|,00?)$", r"\1")
     if pa.types.is_floating(cells.type):
         rounded = pc.greater_equal(pc.abs(cells), _exact_below(cells)).fill_null(False)
-    blank = pc.equal(pc.binary_length(ids), 0).fill_null(True)
-    if any(part in data for part in (b"\\", b"<", b"NULL", b"null")):
+    lengths = pc.binary_length(ids)
+    blank = pc.equal(lengths, 0).fill_null(True)
+    # Looking for one byte is far cheaper than looking up every id.
+    if any(byte in data for byte in (b"\\", b"<", b"L", b"l")) and _has_short_ids(lengths):
         blank = pc.or_(blank, pc.is_in(ids, pa.array(NULL_WORDS)))
     faults = {"is blank": blank, "has lost digits by being stored as a number": rounded}
     if b"\0" in data:  # no database stores it
@@ -107,6 +109,10 @@ def parse_ids(cells: pa.Array) -> Parsed:
     for bad in faults.values():
         ids = pc.if_else(bad, NO_TEXT, ids) if bad.true_count else ids
     return Parsed(ids, faults)
+
+
+def _has_short_ids(lengths: pa.Array) -> bool:
+    return bool((pc.min(lengths).as_py() or 0) <= max(map(len, NULL_WORDS)))
 
 
 @lru_cache(maxsize=1 << 16)

@@ -31,7 +31,7 @@ FOUND = {
 def find_absences(
     departures: pa.Table, snapshots: Mapping[date, Path], cache: Path | None = None
 ) -> pa.Table:
-    """Return each departure's KEYS and FOUND.
+    """Return each departure's KEYS, back_on and FOUND.
 
     The cache is an earlier result, which spares reading the same snapshots again. The result has
     metadata if it differs from the cache.
@@ -71,7 +71,8 @@ def find_absences(
 
     found = [missed_on, gone_on, confirmed_on, pa.array(was_listed > 0, mask=was_listed < 0)]
     read = {"read": json.dumps([*stamps.values()])} if has_changed else None
-    return pa.table([*rows.select(KEYS).columns, *found], [*KEYS, *FOUND], metadata=read)
+    given = rows.select([*KEYS, "back_on"])
+    return pa.table([*given.columns, *found], [*given.column_names, *FOUND], metadata=read)
 
 
 def searched_snapshots(snapshots: Mapping[date, Path]) -> dict[date, str]:
@@ -93,7 +94,7 @@ def _first_difference(stamps: Mapping[date, str], searched: Mapping[date, str]) 
 
 
 def _recall(departures: pa.Table, cache: Path | None) -> tuple[pa.Table, dict[date, str]]:
-    rows = departures.group_by(KEYS, use_threads=False).aggregate([])
+    rows = departures.group_by([*KEYS, "back_on"], use_threads=False).aggregate([])
     if cache is None or not cache.exists():
         for name, kind in (FOUND | {"known": pa.bool_()}).items():
             rows = rows.append_column(name, pa.nulls(len(rows), kind))
@@ -107,5 +108,5 @@ def _recall(departures: pa.Table, cache: Path | None) -> tuple[pa.Table, dict[da
             earlier = earlier.append_column(name, earlier["gone_on"])
         earlier = earlier.append_column("was_listed", pa.nulls(len(earlier), pa.bool_()))
         searched = dict.fromkeys(searched, "")
-    earlier = earlier.append_column("known", pa.repeat(True, len(earlier)))
+    earlier = earlier.select([*KEYS, *FOUND]).append_column("known", pa.repeat(True, len(earlier)))
     return rows.join(earlier, KEYS, use_threads=False), searched

@@ -161,10 +161,10 @@ class History:
         if self.lists_running_subscriptions:
             return self.departures
         days = back_if_listed_from(self.absences, self.listed_days, self.settings.label_lag_days)
-        seen = self.absences.select(KEYS).append_column("seen_on", dates_of(days))
-        rows = self.departures.select([*KEYS, "back_on"]).join(seen, KEYS, use_threads=False)
-        back_on = pc.min_element_wise(rows["back_on"], rows["seen_on"])
-        return rows.select(KEYS).append_column("back_on", back_on)
+        back_on = dates_of(np.minimum(days, day_numbers(self.absences["back_on"])))
+        past = self.absences.select(KEYS).append_column("back_on", back_on)
+        ahead = self.departures.filter(pc.field("left_on") > pa.scalar(self.today))
+        return pa.concat_tables([past, ahead.select(past.column_names)])
 
     @property
     def _snapshots_so_far(self) -> dict[date, Path]:

@@ -37,7 +37,7 @@ class KeptEvents:
         unreal = pa.array([*fresh.placeholders, *placeholder_ends(kept, today)], pa.date32())
         real = (pc.field("left_on") <= pa.scalar(today)) & ~pc.field("left_on").isin(unreal)
         kept = kept.filter(real)
-        present = fresh.ended.select(KEYS).group_by(KEYS, use_threads=False).aggregate([])
+        present = fresh.ended.select(KEYS)
         present = present.append_column("present", pa.repeat(True, len(present)))
         kept = kept.join(present, KEYS, use_threads=False)
         lost = kept["present"].is_null().to_numpy()

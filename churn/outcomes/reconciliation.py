@@ -95,6 +95,18 @@ def find_disagreement(history: History) -> Period | None:
     return max(faulty, key=lambda each: each.unexplained - limit * each.vanished, default=None)
 
 
+def describe_unmatched(history: History) -> list[str]:
+    """Say so if many of the events are about customers whom the extracts don't have."""
+    periods = list(_periods(history))
+    unmatched, events = sum(p.unmatched for p in periods), sum(p.events for p in periods)
+    if unmatched < max(MIN_UNEXPLAINED, events / 4):
+        return []
+    return [
+        f"{unmatched / events:.0%} of the churn events match nobody in the extracts. If those "
+        "cover the whole company, check that the two spell ids in the same way."
+    ]
+
+
 def _has_too_many(stretch: Period, periods: list[Period], limit: float) -> bool:
     """Say whether the share with no event is over the limit, and not by chance."""
     if stretch.unexplained < max(MIN_UNEXPLAINED, limit * stretch.vanished):
