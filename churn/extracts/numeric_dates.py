@@ -12,7 +12,7 @@ from churn.extracts.day_numbers import EPOCH
 EXCEL_DAY_ZERO = date(1899, 12, 30)
 # Up to the year 2173, and the placeholders 2999-12-31 and 9999-12-31.
 EXCEL_DAYS = r"^(\d{1,5}|401768|2958465)([.,]\d+)?$"
-UNIX_TIME = r"^-?(\d{9,19}(\.\d*)?|\d\.\d{6,}e\+?(09|1\d))$"
+UNIX_TIME = r"^-?(\d{9,19}(\.\d*)?|\d\.\d{6,}e\+?(09|1\d)|\d(\.\d+)?e\+1[5-8])$"
 # The year 9999 is still below this in seconds, and 1980 is above it in milliseconds.
 MAX_SECONDS = 3e11
 DAY = 86_400

@@ -61,7 +61,8 @@ def placeholder_ends(rows: pa.Table, today: date) -> tuple[date, ...]:
     backwards = pc.greater(pc.days_between(rows["left_on"], rows["started_on"]), 31)
     ends = pa.table({"day": rows["left_on"], "backwards": backwards}).drop_null()
     days = ends.group_by("day").aggregate([("backwards", "mean"), ("backwards", "count")])
-    common = pc.field("backwards_count") >= many_rows(len(ends))
+    # Running subscriptions are many. Any real day may have a few cancelled before they began.
+    common = pc.field("backwards_count") >= max(many_rows(len(ends)), 0.1 * len(ends))
     early = days.filter(common & (pc.field("backwards_mean") > 0.25))["day"].to_pylist()
     distinct = rows["left_on"].drop_null().unique()
     unreal = distinct.filter(is_unreal(day_numbers(distinct), today)).to_pylist()

@@ -176,7 +176,7 @@ class History:
 
     @cached_property
     def _has_term_ends(self) -> bool:
-        return are_term_ends(self._last_ends, self._newest_size or self._running, self.today)
+        return are_term_ends(self._last_ends, max(self._newest_size, self._running), self.today)
 
     @cached_property
     def _running(self) -> int:

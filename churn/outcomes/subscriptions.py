@@ -57,7 +57,7 @@ def _without_running_customers(ended: pa.Table, rows: pa.Table) -> pa.Table:
     """Drop the ends of customers who also have a row with no end: that one is still running."""
     running = pc.is_in(ended["id"], rows["id"].filter(rows["left_on"].is_null()))
     # Where every leaver has such rows, the table is a log, and they are about something else.
-    is_log = len(ended) and pc.mean(running).as_py() > 0.9
+    is_log = len(ended) and pc.mean(running).as_py() > 0.99
     return ended if is_log else ended.filter(pc.invert(running))
 
 
