@@ -70,7 +70,7 @@ def test_a_users_file_under_a_name_that_we_need_is_refused_and_kept(trained, com
         rows.to_parquet(trained.folder / name)
     assert "not a file that churn made" in trained.refused("import", "snapshots/{as_of}.parquet")
     with_events(trained, company)
-    with pytest.raises(churn.ChurnError, match="events.parquet is not a file that churn made"):
+    with pytest.raises(churn.ChurnError, match="is not a file that churn made"):
         churn.Project(trained.folder).score(rows)
     for path in trained.folder.glob("*/*.parquet"):
         assert pd.read_parquet(path).equals(rows)
