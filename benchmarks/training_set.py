@@ -9,13 +9,13 @@ from datetime import timedelta
 from pathlib import Path
 
 import pyarrow.parquet as pq
-from churn.settings.outcomes import OutcomeSettings
 
 from churn.demo.company import EVENT_DATE, ID, Company
 from churn.drafting.contract import draft_contract
 from churn.extracts.file_source import FileSource
 from churn.extracts.reader import read_batches
 from churn.outcomes.history import keep_history, open_history
+from churn.settings.outcomes import OutcomeSettings
 from churn.snapshots.files import count_rows, write_snapshot
 from churn.snapshots.importing import imported_snapshots
 from churn.training.across_time import training_set_from_history

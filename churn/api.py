@@ -38,6 +38,7 @@ from churn.scoring.publication import (
 )
 from churn.scoring.realised_performance import measure_past_scores
 from churn.scoring.scored_extract import is_unchanged, score_night
+from churn.settings.file import parse_table
 from churn.settings.gate import GateSettings
 from churn.settings.model import ModelSettings
 from churn.training.challenger import fit_challenger
@@ -97,7 +98,11 @@ def fit(
     """
     if label is None:
         raise ChurnError("Training needs to know who left.", 'Add label="COLUMN".')
-    source, day, chosen = _source(frame), _date(as_of), ModelSettings(**settings or {})
+    source, day, chosen = (
+        _source(frame),
+        _date(as_of),
+        parse_table(ModelSettings, settings or {}, "settings"),
+    )
     value = None if positive is None else str(positive)
     draft = draft_contract(
         source, id=id, label=label, positive=value, ignore=_names(ignore), as_of=day
@@ -189,7 +194,7 @@ class Project:
             finish_pending_erasure(project)
             champion, history = load_champion(project), read_history(project)
             scored = score_night(project, run.folder, extract, champion, history, waiver)
-            previous = previous_nights(project, scored)
+            previous = previous_nights(project, scored, history)
             if is_unchanged(scored, previous.same_date, waiver):
                 record_unchanged(project, run, scored)
             else:

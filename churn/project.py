@@ -82,5 +82,9 @@ class Project:
     def suite_file(self, purpose: str) -> Path:
         return self.folder / "expectations" / f"{purpose}.json"
 
+    def sample_file(self, as_of: date, run_id: int) -> Path:
+        """A large snapshot's sample of customers, which later nights are compared with."""
+        return self.snapshots / f"{as_of}_run{run_id}.sample.parquet"
+
     def snapshot_file(self, as_of: date, run_id: int) -> Path:
         return self.snapshots / f"{as_of}_run{run_id}.parquet"

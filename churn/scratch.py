@@ -16,7 +16,7 @@ from churn.files import make_private_folder
 
 # A folder's name, or the id of a flow run, which has a lock and no folder.
 _LOCK_NAME = re.compile(r"[0-9a-f]{8}((-[0-9a-f]{4}){3}-[0-9a-f]{12})?\.lock")
-_FILE_NAME = re.compile(r"(snapshot\.parquet(\.partial)?|\w+\.arrow|tmp\w+\.pickle)")
+_FILE_NAME = re.compile(r"((snapshot|sample)\.parquet(\.partial)?|\w+\.arrow|tmp\w+\.pickle)")
 
 
 @contextmanager

@@ -119,3 +119,11 @@ def _contacted_from(day: date) -> sa.Exists:
 def _day(day: date) -> sa.BindParameter[date]:
     """Bind a date. Bound as a time, it would sort after a bare date typed into SQLite."""
     return sa.literal(day, sa.Date)
+
+
+def has_lost_customers(database: Database, run_id: int) -> bool:
+    """Say whether contacts or opt-outs have taken anybody off a run's list."""
+    as_of = database.value(sa.select(call_lists.c.as_of_date).filter_by(run_id=run_id))
+    opted = sa.exists().where(opt_outs.c.customer_id == selections.c.customer_id)
+    listed = _count_listed().where(call_lists.c.run_id == run_id)
+    return bool(as_of and database.value(listed.where(_contacted_from(as_of) | opted)))

@@ -26,18 +26,20 @@ class Database(Backend):
 
     def __init__(self, engine: sa.Engine) -> None:
         self.engine, self.url = engine, engine.url
-        self._has_answered = self._has_tables = False
+        self._has_answered = False
+        self._tables: set[str] = set()
         sa.event.listen(engine, "connect", self._note_answer)
 
-    def has_tables(self) -> bool:
-        if not self._has_tables and self.exists():
+    def has_table(self, name: str = schema.REVISION_TABLE) -> bool:
+        if name not in self._tables and self.exists():
             with self.reading() as connection:
-                self._has_tables = sa.inspect(connection).has_table(schema.REVISION_TABLE)
-        return self._has_tables
+                if sa.inspect(connection).has_table(name):
+                    self._tables.add(name)
+        return name in self._tables
 
     def rows(self, query: sa.Executable) -> list[sa.Row[*tuple[Any, ...]]]:
         """Return a query's rows. A database that is yet to be created has none."""
-        if not self.has_tables():
+        if not self.has_table():
             return []
         with self.reading() as connection:
             return list(connection.execute(query))

@@ -113,6 +113,14 @@ drift = sa.Table(
     sa.Column("psi", sa.Float, nullable=False),
 )
 
+# How each published night's extract differed from the one before. Shares only, no values.
+night_changes = sa.Table(
+    "_churn_night_changes",
+    metadata,
+    sa.Column("run_id", sa.Integer, primary_key=True, autoincrement=False),
+    sa.Column("changes", sa.JSON, nullable=False),
+)
+
 performance = sa.Table(
     "_churn_performance",
     metadata,

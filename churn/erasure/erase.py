@@ -26,7 +26,7 @@ from churn.snapshots.files import is_ours, remove_customers
 from churn.snapshots.importing import STAGING
 from churn.validation.row_counts import ERASED
 
-_SNAPSHOT_NAME = re.compile(r"\d{4}-\d\d-\d\d(_run\d+)?\.parquet(\.partial)?")
+_SNAPSHOT_NAME = re.compile(r"\d{4}-\d\d-\d\d(_run\d+)?(\.sample)?\.parquet(\.partial)?")
 BEYOND_REACH = (
     "your source files and tables, which are still read, with these customers skipped",
     "backups, disk snapshots, and copies that people made of the views or of exports",
@@ -124,7 +124,7 @@ def _erase_from_files(project: Project, ids: pa.Array, erasure: Erasure) -> list
 def _databases(project: Project) -> list[Database]:
     """Return the project's database, and the SQLite file that it may have used before."""
     first = open_database(DEFAULT_DATABASE, project.folder)
-    left_behind = first.url != project.database.url and first.has_tables()
+    left_behind = first.url != project.database.url and first.has_table()
     return [project.database, *([first] if left_behind else [])]
 
 

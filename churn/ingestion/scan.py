@@ -6,12 +6,13 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from churn.erasure.erased_customers import ErasedCustomers
-from churn.extracts.hashing import hash_columns, hash_rows
+from churn.extracts.hashing import Hashes, hash_columns, hash_rows
 from churn.extracts.reader import read_batches
 from churn.extracts.source import Source
 from churn.ingestion.content import ContentHash, add_content, content_of
@@ -19,6 +20,7 @@ from churn.ingestion.executors import Executor, in_threads
 from churn.progress import log_progress
 from churn.settings.gate import GateSettings
 from churn.snapshots.files import without_rows, write_snapshot
+from churn.validation.customer_sample import CustomerSampler
 from churn.validation.profile import Profile, add_profiles
 from churn.validation.row_counts import ERASED, row_results_of
 from churn.validation.suite import Suite
@@ -66,24 +68,31 @@ class Scan:
     totals: Totals
     # Returns whole columns of the typed rows.
     read_columns: Callable[[list[str]], pa.Table]
+    # The typed rows of the stable sample of customers, where one was taken.
+    sample: pa.Table | None = None
 
 
 def scan_to_files(
     plan: ReadPlan, snapshot: Path, results_file: Path, scorer: Scorer, executor: Executor
 ) -> Scan:
     """Write the typed rows, and each row's id, line, hash, reason and score, in bounded memory."""
-    totals = Totals()
+    totals, sampler = Totals(), CustomerSampler()
 
     def keep_results() -> Iterator[pa.Table]:
         writer = None
-        for rows, results in stack.enter_context(closing(_scan(plan, totals, scorer, executor))):
+        for rows, results, id_hashes in stack.enter_context(
+            closing(_scan(plan, totals, scorer, executor))
+        ):
             writer = writer or stack.enter_context(pa.ipc.new_file(results_file, results.schema))
             writer.write_table(results)
+            sampler.add(rows, id_hashes)
             yield rows
 
     with ExitStack() as stack:
         write_snapshot(snapshot, keep_results(), str(plan.suite.contract.id))
-    return Scan(plan, totals, lambda names: pq.read_table(snapshot, columns=names))
+    return Scan(
+        plan, totals, lambda names: pq.read_table(snapshot, columns=names), sampler.sample()
+    )
 
 
 def scan_in_memory(
@@ -94,7 +103,7 @@ def scan_in_memory(
     whole = {c for e in suite.expectations if not streams(e, suite) for c in suite.columns_of(e)}
     batches = [
         (results, rows if keep_rows else rows.select(sorted(whole)))
-        for rows, results in _scan(plan, totals, scorer, in_threads)
+        for rows, results, _ in _scan(plan, totals, scorer, in_threads)
     ]
     results, rows = map(pa.concat_tables, zip(*batches, strict=True))
     return Scan(plan, totals, rows.select), results, rows
@@ -102,7 +111,7 @@ def scan_in_memory(
 
 def _scan(
     plan: ReadPlan, totals: Totals, scorer: Scorer | None, executor: Executor
-) -> Generator[tuple[pa.Table, pa.Table], None, None]:
+) -> Generator[tuple[pa.Table, pa.Table, Hashes], None, None]:
     batches = read_batches(
         plan.source,
         plan.suite.contract,
@@ -114,10 +123,10 @@ def _scan(
     # A worker on a cluster has no use for the source, and must not be sent its password.
     work = partial(_scan_batch, plan.suite, plan.skip_reasons, plan.erased, scorer)
     with closing(executor(work, batches)) as scanned:
-        for rows, results, batch in scanned:
+        for rows, results, id_hashes, batch in scanned:
             totals.add(batch)
             log_progress(f"Read {totals.tally.rows:,} rows")
-            yield rows, results
+            yield rows, results, id_hashes
 
 
 def _scan_batch(
@@ -126,16 +135,22 @@ def _scan_batch(
     erased_customers: ErasedCustomers,
     scorer: Scorer | None,
     rows: pa.Table,
-) -> tuple[pa.Table, pa.Table, Totals]:
+) -> tuple[pa.Table, pa.Table, Hashes, Totals]:
     hashes, skipped = hash_columns(rows), skip_reasons(rows) if skip_reasons else {}
     id, kept = suite.contract.id, rows
+    id_hashes = hashes.get(id or "", np.empty(0, np.uint64))
     if id in hashes and (erased := erased_customers.among(rows[id], hashes[id])).any():
         skipped[ERASED] = pa.array(erased)
-        kept = without_rows(rows, erased)
+        kept, id_hashes = without_rows(rows, erased), id_hashes[~erased]
         rows = rows.set_column(rows.column_names.index(id), id, pc.if_else(erased, None, rows[id]))
     results = row_results_of(rows, suite.contract, hash_rows(hashes), skipped)
     scores, profile = scorer(rows, results["reason"].is_null()) if scorer else ({}, {})
     for name, column in scores.items():
         results = results.append_column(name, column)
     # Erased rows count here, so that the same delivery is still recognised after an erasure.
-    return kept, results, Totals(tally_rows(kept, suite), content_of(hashes, id), profile)
+    return (
+        kept,
+        results,
+        id_hashes,
+        Totals(tally_rows(kept, suite), content_of(hashes, id), profile),
+    )

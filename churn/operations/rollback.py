@@ -38,14 +38,17 @@ def roll_back(project: Project, scores: bool, model: bool, by: str, because: str
                 database.refresh_live_views(connection)
                 undone = call_lists.undo_call_list(connection, bad.run_id)
                 runs.record_action(connection, "roll back", _name(bad), by, because)
-                told.append(f"Withdrew {_name(bad)}. Live again: {_name(good)}.")
+                after = f"Live again: {_name(good)}." if good else "No scores are live now."
+                told.append(f"Withdrew {_name(bad)}. {after}")
                 told.append(str(undone or "The withdrawn run had issued no call list."))
         if nights:
             drop_unpublished(project)
     return told + _what_is_left(project, nights)
 
 
-def _what_is_left(project: Project, nights: tuple[PublishedRun, PublishedRun] | None) -> list[str]:
+def _what_is_left(
+    project: Project, nights: tuple[PublishedRun, PublishedRun | None] | None
+) -> list[str]:
     champion, live = registry.champion(project.database), runs.live_run(project.database)
     if nights is None:
         if live and champion and live.model_version != champion.version:
@@ -59,7 +62,7 @@ def _what_is_left(project: Project, nights: tuple[PublishedRun, PublishedRun] | 
         "That extract will be refused from now on. If the data was right, use "
         'churn score --accept rolled_back --because "why".'
     ]
-    if champion and champion.version == bad.model_version != good.model_version:
+    if champion and good and champion.version == bad.model_version != good.model_version:
         left.append(
             f"Model {bad.model_version} was new in that run, and is still the champion. "
             "If it is to blame, run churn rollback --model."
@@ -67,14 +70,14 @@ def _what_is_left(project: Project, nights: tuple[PublishedRun, PublishedRun] | 
     return left
 
 
-def _live_run_and_predecessor(project: Project) -> tuple[PublishedRun, PublishedRun]:
+def _live_run_and_predecessor(project: Project) -> tuple[PublishedRun, PublishedRun | None]:
     nightly = runs.published_runs(project.database, "score")
-    if len(nightly) < 2:
+    if not nightly:
         raise ChurnError(
-            "There are no earlier scores to go back to, so nothing was rolled back.",
+            "No scores are live, so nothing was rolled back.",
             "Run churn score on a good extract.",
         )
-    return nightly[-1], nightly[-2]
+    return nightly[-1], nightly[-2] if nightly[1:] else None
 
 
 def _champion_and_predecessor(project: Project) -> tuple[str, str]:

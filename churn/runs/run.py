@@ -61,3 +61,4 @@ def drop_unpublished(project: Project) -> None:
         # Only files that this database disowns: the project may have published to another before.
         for as_of, run_id in runs.discarded_runs(project.database):
             project.snapshot_file(as_of, run_id).unlink(missing_ok=True)
+            project.sample_file(as_of, run_id).unlink(missing_ok=True)

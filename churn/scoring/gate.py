@@ -1,7 +1,7 @@
 """The gate: every check that decides whether scores may be published."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -13,14 +13,24 @@ from churn.ingestion.content import same_rows
 from churn.ingestion.scan import Scan, scan_in_memory
 from churn.model.champion import Predictor
 from churn.model.versions import CONTENT_FILE
+from churn.outcomes.history import History
 from churn.project import Project
 from churn.runs.summary import Summary
+from churn.scoring.earlier_nights import comparable_nights, load_earlier_nights
 from churn.scoring.scored_extract import ScoredExtract, mark_leavers, plan_scoring
 from churn.steps import step
-from churn.validation.against_last_run import RunStats, compare_with_last_run
+from churn.validation.against_earlier_nights import (
+    Comparison,
+    EarlierNights,
+    Scoring,
+    compare_with_earlier_nights,
+)
+from churn.validation.against_last_run import RunStats, check_score_shift, compare_with_last_run
 from churn.validation.against_training import compare_with_training
 from churn.validation.checks import Check, Waiver
+from churn.validation.customer_sample import Sample
 from churn.validation.row_counts import RowCounts, find_row_reasons
+from churn.validation.usual_changes import NightChange
 
 
 @dataclass(frozen=True)
@@ -34,6 +44,8 @@ class PreviousRuns:
     last_night: runs.PublishedRun | None = None
     # The share of these customers that the last night scored too.
     shared_ids: float = 1
+    # Tonight's sample of customers, and the earlier ones.
+    samples: tuple[Sample, EarlierNights] | None = None
 
 
 @dataclass(frozen=True)
@@ -44,6 +56,7 @@ class ApprovedRun:
     waiver: Waiver
     checks: Sequence[Check]
     drift: Mapping[str, float]
+    change: NightChange | None
     summary: Summary
 
 
@@ -57,13 +70,18 @@ def previous_runs(project: Project, scored: ScoredExtract, kind: runs.Kind) -> P
 
 
 @step("Read the earlier nights", retry=True)
-def previous_nights(project: Project, scored: ScoredExtract) -> PreviousRuns:
-    """Return the earlier runs, with the night that tonight must follow on from."""
+def previous_nights(
+    project: Project, scored: ScoredExtract, history: History | None
+) -> PreviousRuns:
+    """Return the earlier runs, with the nights that tonight must follow on from."""
     previous, ids = previous_runs(project, scored, "score"), scored.ranking.sampled_ids
-    shown = runs.shown_runs(runs.published_runs(project.database, "score"))
-    if not shown or not ids:
+    if not ids:
         return previous
-    last = shown[max((day for day in shown if day <= scored.as_of), default=min(shown))]
+    nights = comparable_nights(runs.published_runs(project.database, "score"), scored)
+    previous = replace(previous, samples=load_earlier_nights(project, scored, nights, history))
+    if not nights:
+        return previous
+    last = nights[max((day for day in nights if day <= scored.as_of), default=min(nights))]
     shared = runs.count_scored(project.database, last.run_id, ids) / len(ids)
     return replace(previous, last_night=last, shared_ids=shared)
 
@@ -72,9 +90,14 @@ def previous_nights(project: Project, scored: ScoredExtract) -> PreviousRuns:
 def check_scores(scored: ScoredExtract, previous: PreviousRuns, waiver: Waiver) -> ApprovedRun:
     """Run every check, and refuse the scores if one fails."""
     scan, ranking, version = scored.scan, scored.ranking, scored.champion.version
-    found = check_against_model(scan, ranking.row_counts, scored.champion)
+    compared = _compare_samples(scored, previous)
+    found = check_against_model(scan, ranking.row_counts, scored.champion, compared.restless)
     found += Summary(
-        checks=[*_check_last_night(scored, previous), *_check_rolled_back(scored, previous)]
+        checks=[
+            *_check_last_night(scored, previous, compared),
+            *compared.checks,
+            *_check_rolled_back(scored, previous),
+        ]
     )
     if ranking.row_counts.rows_used:
         mean = {"Mean probability": f"{ranking.mean_probability:.1%}"}
@@ -87,16 +110,20 @@ def check_scores(scored: ScoredExtract, previous: PreviousRuns, waiver: Waiver) 
         found += Summary(notes=[note])
     found = enforce(found, scan.plan, waiver)
     require_customers(scan, ranking.row_counts)
-    return ApprovedRun(scored, waiver, found.checks, found.drift, found)
+    return ApprovedRun(scored, waiver, found.checks, found.drift, compared.change, found)
 
 
-def check_against_model(scan: Scan, row_counts: RowCounts, predictor: Predictor) -> Summary:
+def check_against_model(
+    scan: Scan, row_counts: RowCounts, predictor: Predictor, restless: Collection[str] = ()
+) -> Summary:
     """Run the checks that need no earlier night: the rows, the suite and the training data."""
     found = check_extract(scan, row_counts, "scored")
     if not row_counts.rows_used:
         return found
     contract, gate = predictor.features.contract, scan.plan.gate
-    checks, drift = compare_with_training(scan.totals.profile, predictor.reference, contract, gate)
+    checks, drift = compare_with_training(
+        scan.totals.profile, predictor.reference, contract, gate, restless
+    )
     return found + Summary(checks=checks, drift=drift)
 
 
@@ -120,20 +147,38 @@ def require_customers(scan: Scan, row_counts: RowCounts) -> None:
         )
 
 
-def _check_last_night(scored: ScoredExtract, previous: PreviousRuns) -> list[Check]:
+def _compare_samples(scored: ScoredExtract, previous: PreviousRuns) -> Comparison:
+    if previous.samples is None:
+        return Comparison()
+    champion, retention = scored.champion, scored.retention
+    scoring = Scoring(
+        champion.model.predict,
+        champion.reference,
+        {change.name: change.column for change in champion.features.changes},
+        retention.value,
+        retention.capacity / scored.ranking.row_counts.rows_used,
+    )
+    return compare_with_earlier_nights(*previous.samples, scoring, scored.scan.plan.gate)
+
+
+def _check_last_night(
+    scored: ScoredExtract, previous: PreviousRuns, compared: Comparison
+) -> list[Check]:
     if (last := previous.last_night) is None:
         return []
-    counts, model = scored.ranking.row_counts, scored.champion.version.name
-    return compare_with_last_run(
-        RunStats(
-            scored.as_of, model, counts.customers, counts.rows_used, scored.ranking.score_counts
-        ),
-        RunStats(
-            last.as_of_date, last.model_version, last.customers, last.rows_scored, last.score_counts
-        ),
-        previous.shared_ids,
-        scored.scan.plan.gate,
-    )
+    counts, gate = scored.ranking.row_counts, scored.scan.plan.gate
+    now = RunStats(scored.as_of, counts.customers, counts.rows_used)
+    then = RunStats(last.as_of_date, last.customers, last.rows_scored)
+    checks = compare_with_last_run(now, then, previous.shared_ids, gate)
+    # With no customers to compare one by one, the distribution is all there is to go by.
+    if (
+        not (compared.change and compared.change.columns)
+        and last.model_version == scored.champion.version.name
+    ):
+        checks.append(
+            check_score_shift(last.score_counts, scored.ranking.score_counts, then.as_of, gate)
+        )
+    return checks
 
 
 def _check_rolled_back(scored: ScoredExtract, previous: PreviousRuns) -> list[Check]:

@@ -5,7 +5,7 @@ from datetime import timedelta
 from functools import partial
 from typing import Any
 
-from churn.database import publishing, runs
+from churn.database import night_changes, publishing, runs
 from churn.erasure.erase import finish_interrupted_erasure
 from churn.files import make_private_folder
 from churn.outcomes.history import History
@@ -17,6 +17,7 @@ from churn.scoring.gate import ApprovedRun
 from churn.scoring.passthrough_columns import into_slots
 from churn.scoring.ranking import read_as_stored, read_for_loading
 from churn.scoring.scored_extract import UNCHANGED, ScoredExtract
+from churn.snapshots.files import write_snapshot
 from churn.steps import step
 from churn.validation.row_counts import LEFT
 
@@ -64,6 +65,10 @@ def publish_night(
     runs.describe_run(project.database, run_id, as_of_date=scored.as_of)
     if scored.snapshot.exists():
         make_private_folder(project.snapshots)
+        if (sample := scored.scan.sample) and len(sample) < scored.scan.totals.tally.rows:
+            draft = scored.snapshot.with_name("sample.parquet")
+            write_snapshot(draft, [sample], sample.column_names[0])
+            draft.replace(project.sample_file(scored.as_of, run_id))
         scored.snapshot.replace(project.snapshot_file(scored.as_of, run_id))
     # Nobody would work the list of an old date, and enrolling from it would only add noise.
     live, settings = runs.live_run(project.database), project.settings
@@ -97,6 +102,12 @@ def publish_scores(
             publishing.publish(
                 connection, database, run_id, _facts(project, approved), approved.drift
             )
+            if approved.change:
+                night_changes.record(
+                    connection,
+                    run_id,
+                    approved.change.model_dump(mode="json", exclude_defaults=True),
+                )
             if calls:
                 calls.issue(connection, run_id)
             for name in accepted | ({UNCHANGED} & set(waiver.checks)):

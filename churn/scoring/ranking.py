@@ -11,12 +11,11 @@ from churn.extracts.ordering import RowIndexes
 from churn.model.champion import REASON_COLUMNS
 from churn.retention.selection import VALUE
 from churn.scoring.passthrough_columns import CARRIED
+from churn.validation.against_last_run import SCORE_EDGES
 from churn.validation.row_counts import RowCounts, find_row_reasons
 
 BATCH_ROWS = 131_072
 SAMPLED_IDS = 1000
-# Even steps in log-odds show a shift as well at 1% churn as at 30%.
-SCORE_EDGES = 1 / (1 + np.exp(-np.arange(-10, 10.1, 0.5)))
 HISTOGRAM_EDGES = np.linspace(0, 1, 21)[1:-1]
 
 

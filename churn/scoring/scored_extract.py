@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from churn.database import runs
+from churn.database import call_lists, runs
 from churn.erasure.erased_customers import erased_customers
 from churn.extracts.source import Source
 from churn.features.feature_set import DateFeatures
@@ -44,9 +44,12 @@ class ScoredExtract:
     # Earlier than the extract's own date if the same data was published before.
     as_of: date
     champion: Champion
+    retention: RetentionSettings
     scan: Scan
     snapshot: Path
     ranking: Ranking
+    # The champion's features of the scan's sample.
+    sample_features: pa.Table
     # Of every setting that shapes what is published, or whether it may be.
     settings_digest: str
     summary: Summary
@@ -77,6 +80,7 @@ def score_extract(
     scorer = partial(_score_batch, champion, features, carried)
     snapshot, results_file = folder / "snapshot.parquet", folder / "results.arrow"
     scan = scan_to_files(plan, snapshot, results_file, scorer, executor)
+    sample_features = features.build(scan.sample)
     notes = [*features.notes, *(history.notes if history else ())]
     # The earlier values can take hundreds of megabytes, and ranking needs the room.
     del features, scorer
@@ -90,7 +94,18 @@ def score_extract(
     }
     summary = Summary(facts=facts, notes=notes)
     ranking = rank_scores(results_file)
-    return ScoredExtract(extract, as_of, champion, scan, snapshot, ranking, digest, summary)
+    return ScoredExtract(
+        extract,
+        as_of,
+        champion,
+        retention,
+        scan,
+        snapshot,
+        ranking,
+        sample_features,
+        digest,
+        summary,
+    )
 
 
 @step("Read and score", retry=True)
@@ -103,7 +118,7 @@ def score_night(
     waiver: Waiver,
     executor: Executor = in_threads,
 ) -> ScoredExtract:
-    """Score tonight's extract. Data that was published before keeps the date that it had."""
+    """Score tonight's extract. Data that was published before keeps its date, but for a weekend."""
 
     def score(as_of: date) -> ScoredExtract:
         dated, retention = replace(extract, as_of=as_of), project.settings.retention
@@ -113,6 +128,13 @@ def score_night(
     seen = [n.as_of_date for n in nights if same_delivery(n.content, scored.scan.totals.content)]
     if not seen or extract.as_of in seen or UNCHANGED in waiver.checks:
         return scored
+    may_repeat = 0 < (extract.as_of - seen[0]).days <= project.settings.gate.max_repeat_days
+    if may_repeat and seen[-1] == nights[-1].as_of_date and _is_behind(project, nights[-1], scored):
+        note = (
+            f"This is the same data as the extract of {seen[0]}, as happens over a weekend. It is "
+            "filed under today, to bring the leavers and the call list up to date."
+        )
+        return replace(scored, summary=scored.summary + Summary(notes=[note]))
     scored = replace(scored, as_of=seen[-1])
     if is_unchanged(scored, runs.shown_runs(nights)[scored.as_of], waiver):
         return scored
@@ -124,6 +146,17 @@ def score_night(
     return replace(scored, summary=scored.summary + Summary(notes=[note]))
 
 
+def _is_behind(project: Project, live: runs.PublishedRun, scored: ScoredExtract) -> bool:
+    """Say whether the live run no longer serves the extract's day, though the data is the same."""
+    settings, since = project.settings, live.as_of_date
+    days = (scored.as_of - since).days + settings.sources.as_of_lag_days + 1
+    return (
+        24 * days > settings.schedule.stale_after_hours
+        or scored.ranking.row_counts.rows_used != live.rows_scored
+        or call_lists.has_lost_customers(project.database, live.run_id)
+    )
+
+
 def is_unchanged(scored: ScoredExtract, shown: runs.PublishedRun | None, waiver: Waiver) -> bool:
     """Say whether the run that is shown for this date leaves nothing new to publish."""
     if shown is None or UNCHANGED in waiver.checks:
@@ -131,8 +164,13 @@ def is_unchanged(scored: ScoredExtract, shown: runs.PublishedRun | None, waiver:
     if not same_delivery(shown.content, scored.scan.totals.content):
         # If this data was corrected since, only a run for that very date may bring it back.
         return scored.as_of != scored.extract.as_of
+    # On its own date, other leavers are news too.
+    same_leavers = (
+        scored.as_of != scored.extract.as_of
+        or scored.ranking.row_counts.rows_used == shown.rows_scored
+    )
     made_with = (scored.champion.version.name, scored.settings_digest)
-    return (shown.model_version, shown.settings_digest) == made_with
+    return same_leavers and (shown.model_version, shown.settings_digest) == made_with
 
 
 def plan_scoring(project: Project, source: Source, contract: Contract) -> ReadPlan:

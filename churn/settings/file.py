@@ -1,8 +1,9 @@
 """Reads churn.toml, and words its mistakes."""
 
 import tomllib
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 from pydantic import Field, ValidationError, model_validator
 
@@ -25,6 +26,7 @@ from churn.settings.tables import (
 from churn.text import quoted
 
 SETTINGS_FILE = "churn.toml"
+T = TypeVar("T", bound=Section)
 
 
 class Settings(Section):
@@ -80,11 +82,15 @@ def read_settings(path: Path) -> Settings:
     parts = {name: tables.pop(name) for name in ("format", "columns") if name in tables}
     customers = tables.pop("customers", {})
     contract = customers | parts if isinstance(customers, dict) else customers
+    return parse_table(Settings, tables | {"contract": contract}, str(path))
+
+
+def parse_table(kind: type[T], values: Mapping[str, Any], place: str) -> T:
     try:
-        return Settings.model_validate(tables | {"contract": contract})
+        return kind.model_validate(values)
     except ValidationError as error:
         faults = "\n".join(f"- {_describe(fault)}" for fault in error.errors()[:5])
-        raise ChurnError(f"{path} has a mistake:\n{faults}", "Correct it there.") from None
+        raise ChurnError(f"{place} has a mistake:\n{faults}", "Correct it there.") from None
 
 
 def _describe(fault: Any) -> str:

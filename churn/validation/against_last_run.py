@@ -1,16 +1,20 @@
-"""Checks that a night's customers and scores follow on from the last published ones."""
+"""Checks that a night's totals follow on from the last published ones."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date
 from math import sqrt
+
+import numpy as np
+from numpy.typing import ArrayLike
 
 from churn.settings.gate import GateSettings
 from churn.validation.checks import Check
 from churn.validation.profile import psi, psi_by_chance
 
-# The labels or churn events of one night never honestly take out this share of the customers.
-MAX_NEWLY_LEFT = 0.5
+# One night's labels or churn events don't honestly take out this share, with so much a day.
+MAX_NEWLY_LEFT, LEFT_FOR_EACH_DAY = 0.1, 0.004
+# Even steps in log-odds show a shift as well at 1% churn as at 30%.
+SCORE_EDGES = 1 / (1 + np.exp(-np.arange(-10, 10.1, 0.5)))
 
 
 @dataclass(frozen=True)
@@ -18,10 +22,8 @@ class RunStats:
     """What two runs are compared on."""
 
     as_of: date
-    model_version: str
     customers: int
     scored: int
-    score_counts: Sequence[int]
 
 
 def compare_with_last_run(
@@ -35,7 +37,8 @@ def compare_with_last_run(
     # Of the smaller run, so that growth alone doesn't count twice.
     in_common = min(1, shared_ids * now.scored / min(now.scored, last.scored))
     scored_share, usual_share = now.scored / now.customers, last.scored / last.customers
-    checks = [
+    newly_left = MAX_NEWLY_LEFT + LEFT_FOR_EACH_DAY * abs((now.as_of - last.as_of).days) + 1 / slack
+    return [
         Check.that(
             fewest <= now.customers <= most,
             "row_count",
@@ -53,7 +56,7 @@ def compare_with_last_run(
             "See whether it is the right file, and whether the ids are written as before.",
         ),
         Check.that(
-            scored_share >= usual_share * (1 - MAX_NEWLY_LEFT),
+            scored_share >= usual_share * (1 - min(newly_left, 0.5)),
             "scored_share",
             "The share of customers who can be scored",
             f"about {usual_share:.0%}, as on {last.as_of}",
@@ -61,17 +64,18 @@ def compare_with_last_run(
             "See whether the label or the churn events mark active customers as gone.",
         ),
     ]
-    if now.model_version == last.model_version:
-        shift = psi(last.score_counts, now.score_counts)
-        limit = settings.max_score_shift + psi_by_chance(last.score_counts, now.score_counts)
-        checks.append(
-            Check.that(
-                shift <= limit,
-                "score_shift",
-                f"The change in the scores' distribution since {last.as_of}",
-                f"a PSI of at most {limit:.2f}, as the model is the same",
-                f"{shift:.2f}",
-                "The drift table in the run's report shows which columns moved.",
-            )
-        )
-    return checks
+
+
+def check_score_shift(
+    before: ArrayLike, after: ArrayLike, since: date, settings: GateSettings
+) -> Check:
+    """Compare two histograms of scores that one model gave."""
+    shift, limit = psi(before, after), settings.max_score_shift + psi_by_chance(before, after)
+    return Check.that(
+        shift <= limit,
+        "score_shift",
+        f"The change in the scores' distribution since {since}",
+        f"a PSI of at most {limit:.2f} under one model",
+        f"{shift:.2f}",
+        "The drift table in the run's report shows which columns moved.",
+    )

@@ -1,6 +1,6 @@
 """Checks that the champion is being shown the kind of data that it learned from."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from math import exp, log, sqrt
 
 from churn.settings.contract import Contract
@@ -23,21 +23,29 @@ MAX_NEW_CATEGORIES = 0.5
 # A flag that was almost never set may honestly stop being set.
 MAX_ALREADY_CONSTANT = 0.99
 
+# Fewer rows than this beyond the training data are no news.
+MIN_UNSEEN_SHARE = 0.05
 RETRAIN = "If the change is here to stay, run churn train on data that has it."
 
 
 def compare_with_training(
-    profile: Profile, reference: TrainingReference, contract: Contract, settings: GateSettings
+    profile: Profile,
+    reference: TrainingReference,
+    contract: Contract,
+    settings: GateSettings,
+    restless: Collection[str] = (),
 ) -> tuple[list[Check], dict[str, float]]:
-    """Return the checks, and each feature's drift."""
+    """Return the checks, and each feature's drift. `restless` columns are judged by recent nights."""
     trained = reference.nearest(profile)
     drift = {name: psi(trained[name].counts, profile[name].counts) for name in profile}
     stops: list[Check] = []
     warnings: list[Check] = []
     for name, now in profile.items():
         then, scale = trained[name], reference.scales[name]
-        stops += [*_blank(name, now, then), *_constant(name, now, scale)]
-        stops += _unknown_categories(name, now, scale)
+        stops += [*_blank(name, now, then), *_unknown_categories(name, now, scale)]
+        if name in restless:
+            continue
+        stops += _constant(name, now, scale)
         if contract.columns[name].type == "number":
             stops += _units(name, now, then, settings.max_unit_factor)
         warnings += _unseen(name, now, scale)
@@ -129,10 +137,14 @@ def _units(name: str, now: FeatureStats, then: FeatureStats, limit: float) -> It
 
 
 def _unseen(name: str, now: FeatureStats, scale: Bins) -> Iterator[Check]:
-    if not now.unseen:
+    if (
+        now.unseen
+        <= (MIN_UNSEEN_SHARE + 2 * scale.single_share * (scale.categories is not None)) * now.rows
+        + NOISE
+    ):
         return
-    kind, known = ("range", "numbers within the range of")
+    kind, known = ("range", "numbers near the range of")
     if scale.categories is not None:
         kind, known = ("new_categories", "categories seen in")
-    observed = f"{now.unseen:,} of {now.rows:,} rows with others, which were scored all the same"
+    observed = f"others for {now.unseen / now.rows:.0%} of customers, who were scored all the same"
     yield Check(f"{kind}:{name}", name, "warning", f"{known} the training data", observed)

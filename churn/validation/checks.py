@@ -11,6 +11,8 @@ from churn.errors import ChurnError
 CheckOutcome = Literal["passed", "warning", "failed", "accepted"]
 
 MAX_FAILURES_SPELT_OUT = 5
+# Accepting either of these says that customers are meant to be gone.
+COVERED_BY = {"lost_customers": ("row_count", "shared_ids")}
 
 
 @dataclass(frozen=True)
@@ -53,15 +55,17 @@ class Waiver:
             )
 
     def apply(self, checks: Sequence[Check], warn_only: Collection[str]) -> list[Check]:
+        def is_named(check: Check, names: Collection[str]) -> bool:
+            own = {check.name, *COVERED_BY.get(check.name, ())}
+            return check.outcome == "failed" and not own.isdisjoint(names)
+
         checks = [
-            replace(check, outcome="warning")
-            if check.outcome == "failed" and check.name in warn_only
-            else check
+            replace(check, outcome="warning") if is_named(check, warn_only) else check
             for check in checks
         ]
         return [
             replace(check, outcome="accepted", fix=f"Accepted by {self.by}: {self.because}")
-            if check.outcome == "failed" and check.name in self.checks
+            if is_named(check, self.checks)
             else check
             for check in checks
         ]

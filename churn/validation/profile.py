@@ -24,7 +24,7 @@ class FeatureStats(BaseModel):
     counts: list[int]  # one for each bin, and then the blanks
     low: float = inf
     high: float = -inf
-    unseen: int = 0  # beyond the training range, or a new category
+    unseen: int = 0  # well beyond the training range, or a new category
     nonzero: int = 0
     log_sum: float = 0
     log_squares: float = 0
@@ -77,13 +77,15 @@ class Bins(BaseModel):
         def count(chosen: NDArray[np.bool_]) -> int:
             return int(np.count_nonzero(chosen) if weights is None else weights[chosen].sum())
 
+        # Tenure and totals outgrow any training data by a little.
+        slack = (self.high - self.low) / 4 if weights is None else 0
         below = [0, *(count(values < edge) for edge in self.edges), len(filled)]
         logs = np.log(np.abs(values[values != 0])) if weights is None else np.zeros(0)
         return FeatureStats(
             counts=[*np.diff(below).tolist(), cells.null_count],
             low=values.min() if len(values) else inf,
             high=values.max() if len(values) else -inf,
-            unseen=count((values < self.low) | (values > self.high)),
+            unseen=count((values < self.low - slack) | (values > self.high + slack)),
             nonzero=len(logs),
             log_sum=logs.sum(),
             log_squares=np.square(logs).sum(),

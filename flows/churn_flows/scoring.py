@@ -50,7 +50,7 @@ def score_customers(
         scored = score_night(
             opened, run.folder, extract, champion, history, waiver, executor_for(opened, run)
         )
-        previous = previous_nights(opened, scored)
+        previous = previous_nights(opened, scored, history)
         if is_unchanged(scored, previous.same_date, waiver):
             record_unchanged(opened, run, scored)
         else:

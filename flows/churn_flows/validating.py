@@ -50,7 +50,9 @@ def validate_extracts(
                 scored = score_night(
                     opened, job.scratch_folder(), extract, champion, history, waiver
                 )
-                found += check_scores(scored, previous_nights(opened, scored), waiver).summary
+                found += check_scores(
+                    scored, previous_nights(opened, scored, history), waiver
+                ).summary
             else:
                 found += check_without_model(opened, extract)
         _count_checks(purposes, found.checks)

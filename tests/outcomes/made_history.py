@@ -4,7 +4,6 @@ from datetime import date, timedelta
 
 import pyarrow as pa
 import pyarrow.parquet as pq
-from churn.settings.outcomes import OutcomeSettings
 
 from churn.demo.company import EVENT_DATE, ID
 from churn.extracts.file_source import FileSource
@@ -12,6 +11,7 @@ from churn.extracts.reader import read_batches
 from churn.outcomes.events import SCHEMA, Events
 from churn.outcomes.history import History
 from churn.settings.contract import Column, Contract
+from churn.settings.outcomes import OutcomeSettings
 from churn.snapshots.files import write_snapshot
 
 START = date(2025, 1, 1)
