@@ -10,7 +10,7 @@ from churn.database.connection import Database
 from churn.database.runs import KILLED
 
 _SCORED = sa.select(schema.runs.c.as_of_date).where(
-    schema.runs.c.status.in_(["published", "pruned"])
+    schema.runs.c.status.in_(["published", "pruned", "unchanged"])
 )
 
 
@@ -39,3 +39,7 @@ def settled_dates(database: Database) -> set[date]:
         .having(sa.or_(sa.func.count() > 1, sa.func.max(runs.c.status) != "failed"))
     )
     return set(database.values(query))
+
+
+def has_run(database: Database, day: date) -> bool:
+    return bool(database.rows(_SCORED.filter_by(kind="score", as_of_date=day)))

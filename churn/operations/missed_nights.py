@@ -2,7 +2,7 @@
 
 from datetime import UTC, date, datetime, time, timedelta
 
-from churn.database import gaps, runs
+from churn.database import gaps, overview, runs
 from churn.errors import ChurnError
 from churn.ingestion.arrivals import configured_source, due_date
 from churn.operations.schedule import times_after
@@ -46,9 +46,13 @@ def why_overdue(project: Project, due: datetime) -> str | None:
     wanted = due_date(project, due)
     try:
         live = runs.live_run(project.database)
+        # The same extract came again, as over a weekend, and the live scores still serve.
+        was_repeated = gaps.has_run(project.database, wanted) and not overview.is_stale(
+            project.database
+        )
     except ChurnError as error:
         return str(error)
-    if live and live.as_of_date >= wanted:
+    if live and (live.as_of_date >= wanted or was_repeated):
         return None
     shown = f"Those of {live.as_of_date} are still live." if live else "None are live."
     return f"There are no scores for {wanted}. {shown}\nchurn status shows the last failure."

@@ -55,7 +55,7 @@ class _Kept:
 def comparable_nights(
     nights: Sequence[runs.PublishedRun], scored: ScoredExtract
 ) -> dict[date, runs.PublishedRun]:
-    """Return each date's run, unless the only one was a trial: on a few rows, or a labelled table."""
+    """Return each date's run, unless the only one was a trial: a small or a labelled file."""
     shown, content = runs.shown_runs(nights), scored.scan.totals.content
     if len(shown) != 1:
         return shown
@@ -97,7 +97,7 @@ def load_earlier_nights(
         )
         for days in CREEP_DAYS
     }
-    # The last extract may rightly come again for a few days. If it was published, it keeps its date.
+    # The last extract may come again for a few days. If it was published, it keeps its date.
     may_repeat = (
         kept[0].run or (as_of - kept[0].as_of).days <= project.settings.gate.max_repeat_days
     )
@@ -113,7 +113,7 @@ def load_earlier_nights(
 def _distinct_extracts(
     project: Project, nights: Mapping[date, runs.PublishedRun], as_of: date
 ) -> list[_Kept]:
-    """Return the earlier extracts, the newest first. One that came again counts for its first date."""
+    """Return the earlier extracts, the newest first. A repeat counts for its first date."""
     kept: list[_Kept] = []
     imported = imported_snapshots(project.snapshots)
     days = sorted(day for day in nights.keys() | imported.keys() if day <= as_of)

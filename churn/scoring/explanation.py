@@ -56,7 +56,9 @@ def explain_customer(
     that_day = champion.features.as_of(day, snapshots, only=row[contract.id])
     features = that_day.build(row)
     warnings = [f"In the live extract, {why_not}."] if why_not else []
-    if abs((again := float(model.predict(features)[0])) - probability) > TOLERANCE:
+    if probability == 1:
+        warnings.append("The customer had given notice, so the model's own figure wasn't used.")
+    elif abs((again := float(model.predict(features)[0])) - probability) > TOLERANCE:
         warnings.append(f"The kept data now gives {again:.4f}: a snapshot has been replaced since.")
     scored = runs.shown_runs(runs.published_runs(database))[day].rows_scored
     headline = (

@@ -16,17 +16,19 @@ from churn.extracts.repeats import REPEAT
 from churn.features.feature_set import DateFeatures
 from churn.ingestion.arrivals import Given, receive_extract
 from churn.ingestion.checks import enforce
-from churn.ingestion.project_history import snapshots_of
+from churn.ingestion.project_history import read_history, snapshots_of
 from churn.ingestion.scan import ReadPlan, scan_in_memory
 from churn.model.champion import REASON_COLUMNS, Predictor, load_champion
 from churn.project import Project
 from churn.retention.export_formats import XLSX_ROWS, draft_of, require_known_format, write_rows
 from churn.runs.summary import Summary
 from churn.scoring.gate import check_against_model, require_customers
-from churn.scoring.scored_extract import plan_scoring
+from churn.scoring.notices import Notices, notices_of, reason_texts
+from churn.scoring.scored_extract import plan_scoring, score_batch
 from churn.settings.contract import Format
 from churn.validation.checks import Waiver
 from churn.validation.row_counts import find_row_reasons
+from churn.validation.usual_changes import is_named_as_counter
 
 COLUMNS = ["customer_id", "churn_probability", *REASON_COLUMNS]
 # Fewer rows say nothing about how often a column is blank, or its categories new.
@@ -41,9 +43,13 @@ class Predictions:
 
 
 def predict(
-    plan: ReadPlan, predictor: Predictor, features: DateFeatures, waiver: Waiver
+    plan: ReadPlan,
+    predictor: Predictor,
+    features: DateFeatures,
+    waiver: Waiver,
+    notices: Notices | None = None,
 ) -> Predictions:
-    scan, results, _ = scan_in_memory(plan, partial(predictor.score, features))
+    scan, results, _ = scan_in_memory(plan, partial(score_batch, predictor, features, notices, {}))
     found = find_row_reasons(results)
     counts = found.row_counts
     if counts.rows_read < MIN_ROWS_FOR_SHARES:
@@ -52,17 +58,22 @@ def predict(
             for kind in ("blank", "unknown_categories")
             for name in features.contract.features
         ]
+        blanks = scan.totals.tally.blanks
+        shares += [f"units:{name}" for name in blanks if blanks[name] == counts.rows_read]
         plan = replace(
             plan, gate=plan.gate.model_copy(update={"warn_only": (*plan.gate.warn_only, *shares)})
         )
+    counters = list(filter(is_named_as_counter, features.contract.features))
     # An exact repeat is published once, but here it gets its probability like any other row.
     others = {why: count for why, count in counts.set_aside.items() if why != REPEAT}
     summary = enforce(
-        check_against_model(scan, replace(counts, set_aside=others), predictor), plan, waiver
+        check_against_model(scan, replace(counts, set_aside=others), predictor, counters),
+        plan,
+        waiver,
     )
     require_customers(scan, counts)
     has_score = pc.equal(found.reasons.cast(pa.string()), REPEAT).fill_null(True)
-    texts = pa.array(predictor.reason_texts, pa.string())
+    texts = pa.array(reason_texts(predictor), pa.string())
     ids = (
         results["customer_id"] if "customer_id" in results.column_names else pa.nulls(len(results))
     )
@@ -77,7 +88,10 @@ def predict_with_champion(
     champion, extract = load_champion(project), receive_extract(project, given, as_of)
     plan = plan_scoring(project, extract.source, champion.features.contract)
     features = champion.features.as_of(extract.as_of, snapshots_of(project))
-    found = predict(replace(plan, need_id=bool(plan.suite.contract.id)), champion, features, waiver)
+    notices = notices_of(read_history(project), extract.as_of, champion)
+    found = predict(
+        replace(plan, need_id=bool(plan.suite.contract.id)), champion, features, waiver, notices
+    )
     return replace(found, summary=Summary(notes=features.notes) + found.summary)
 
 

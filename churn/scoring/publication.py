@@ -14,6 +14,7 @@ from churn.retention.call_list import CallList, build_call_list
 from churn.runs.run import Run
 from churn.runs.summary import Outcome, Summary
 from churn.scoring.gate import ApprovedRun
+from churn.scoring.notices import reason_texts
 from churn.scoring.passthrough_columns import into_slots
 from churn.scoring.ranking import read_as_stored, read_for_loading
 from churn.scoring.scored_extract import UNCHANGED, ScoredExtract
@@ -48,7 +49,7 @@ def record_unchanged(project: Project, run: Run, scored: ScoredExtract) -> Outco
 
 @step("Load into the database", retry=True)
 def stage_scores(project: Project, run: Run, scored: ScoredExtract) -> StagedScores:
-    ranking, texts = scored.ranking, scored.champion.reason_texts
+    ranking, texts = scored.ranking, reason_texts(scored.champion)
     scores, notes = into_slots(project.database, read_for_loading(ranking.scores))
     reasons = {code: texts[code] for code in ranking.reason_codes}
     publishing.stage(project.database, run.id, scores, read_for_loading(ranking.unscored), reasons)

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from churn.extracts.ordering import RowIndexes
@@ -31,8 +32,8 @@ class Ranking:
     sampled_ids: list[str]
 
 
-def rank_scores(results_file: Path) -> Ranking:
-    """Rank the rows that have a score. One column is held at a time, to halve the peak memory."""
+def rank_scores(results_file: Path, first_reason: int | None) -> Ranking:
+    """Rank the scored rows, those with this reason first. One column is held at a time."""
 
     def mapped() -> pa.Table:
         """Map the file. Only the pages that are touched take memory, until it is dropped."""
@@ -47,7 +48,12 @@ def rank_scores(results_file: Path) -> Ranking:
         results_file.with_name("unscored.arrow"),
     )
     ids, probability = ids.take(order), in_order("churn_probability").to_numpy()
-    rank, ascending = _rank(probability)
+    has_notice = (
+        pc.equal(in_order(REASON_COLUMNS[0]), first_reason).fill_null(False)
+        if first_reason
+        else None
+    )
+    rank, ascending = _rank(probability, has_notice)
     carried = [name for name in mapped().column_names if name == VALUE or name.startswith(CARRIED)]
     scores = pa.table(
         {"customer_id": ids, "churn_probability": probability, "risk_rank": rank}
@@ -95,11 +101,16 @@ def _compact(column: pa.Array) -> pa.Array:
     return column.dictionary_encode() if column.type == pa.string() else column
 
 
-def _rank(probability: NDArray[np.float32]) -> tuple[NDArray[np.int32], NDArray[np.float32]]:
-    """Return each row's rank, ties going to the earlier row, and the probabilities in order."""
+def _rank(
+    probability: NDArray[np.float32], first: pa.Array | None
+) -> tuple[NDArray[np.int32], NDArray[np.float32]]:
+    """Return each row's rank, and the probabilities in order. Ties go to the earlier row."""
     # The bits of a positive float sort as the float does. With the row's place in the low half of
     # the key, one plain sort does the work of a stable argsort in a tenth of the time.
     keys = (~probability.view(np.uint32)).astype(np.uint64)
+    if first is not None:
+        # The sign's bit is set in every key, so clearing it puts a row before all the others.
+        keys[first.to_numpy(zero_copy_only=False)] &= np.uint64(2**31 - 1)
     keys <<= np.uint64(32)
     keys |= np.arange(len(keys), dtype=np.uint32)
     keys.sort()

@@ -19,11 +19,12 @@ from churn.ingestion.content import same_delivery
 from churn.ingestion.executors import Executor, in_threads
 from churn.ingestion.project_history import snapshots_of
 from churn.ingestion.scan import ReadPlan, Scan, scan_to_files
-from churn.model.champion import Champion
+from churn.model.champion import Champion, Predictor
 from churn.outcomes.history import History, Leavers
 from churn.progress import log_progress
 from churn.project import Project
 from churn.runs.summary import Summary
+from churn.scoring.notices import Notices, notices_of
 from churn.scoring.passthrough_columns import carry_along, columns_to_carry
 from churn.scoring.ranking import Ranking, rank_scores
 from churn.settings.contract import CHURNED, Contract
@@ -77,7 +78,8 @@ def score_extract(
         optional=list(settings.contract.features),
     )
     features = champion.features.as_of(as_of, snapshots_of(project))
-    scorer = partial(_score_batch, champion, features, carried)
+    notices = notices_of(history, as_of, champion)
+    scorer = partial(score_batch, champion, features, notices, carried)
     snapshot, results_file = folder / "snapshot.parquet", folder / "results.arrow"
     scan = scan_to_files(plan, snapshot, results_file, scorer, executor)
     sample_features = features.build(scan.sample)
@@ -86,6 +88,7 @@ def score_extract(
     del features, scorer
     shaping = [contract, settings.gate, *plan.suite.expectations, retention]
     texts = [*(each.model_dump_json() for each in shaping), str(settings.outcomes is None)]
+    texts += [str(notices.digest)] if notices and notices.digest else []
     digest = hashlib.sha256("".join(texts).encode()).hexdigest()
     facts = {
         "Source": extract.source.name,
@@ -93,7 +96,7 @@ def score_extract(
         "Model": champion.version.name,
     }
     summary = Summary(facts=facts, notes=notes)
-    ranking = rank_scores(results_file)
+    ranking = rank_scores(results_file, notices.reason if notices and notices.digest else None)
     return ScoredExtract(
         extract,
         as_of,
@@ -188,12 +191,15 @@ def mark_leavers(id: str | None, leavers: Leavers | None, rows: pa.Table) -> dic
     return {LEFT: pa.array(left)} if left.any() else {}
 
 
-def _score_batch(
-    champion: Champion,
+def score_batch(
+    predictor: Predictor,
     features: DateFeatures,
+    notices: Notices | None,
     carried: Mapping[str, str],
     rows: pa.Table,
     eligible: pa.Array,
 ) -> tuple[dict[str, pa.Array], Profile]:
-    scores, profile = champion.score(features, rows, eligible)
+    scores, profile = predictor.score(features, rows, eligible)
+    if notices:
+        scores = notices.apply(scores, rows[features.contract.id])
     return scores | carry_along(rows, carried), profile

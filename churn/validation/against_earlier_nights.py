@@ -1,6 +1,6 @@
 """Compares each sampled customer with their own earlier nights.
 
-A night is refused when a change is both unusual and harmful: it moves the scores, or loses customers.
+A change refuses the night when it is unusual, and moves the scores or loses customers.
 """
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
@@ -25,7 +25,7 @@ from churn.validation.unusual_columns import (
     find_unusual_columns,
     measure_columns,
 )
-from churn.validation.usual_changes import NightChange, Usual
+from churn.validation.usual_changes import NightChange, Usual, is_named_as_counter
 
 MIN_CUSTOMERS = 30
 # Fewer calls than this in the sample would say more about luck than about the list.
@@ -85,8 +85,7 @@ def compare_with_earlier_nights(
         return pair, Usual(changes, measure_night(pair, scoring.reference))
 
     if not earlier.recent:
-        nothing = Usual((), NightChange(since=now.as_of, as_of=now.as_of))
-        return Comparison(restless=list(filter(nothing.is_counter, now.values)))
+        return Comparison(restless=list(filter(is_named_as_counter, now.values)))
     pair, usual = compare(earlier.recent[0])
     findings = find_unusual_columns(pair, usual, gate)
     if findings and earlier.recent[1:]:
@@ -157,7 +156,8 @@ def _judge_by_harm(
         for name, each in findings.items()
     ]
     if sum(each.kind == "changed" for each in findings.values()) >= max(3, len(pair.names) / 2):
-        observed = f"unusual changes in {len(findings)} of {len(pair.names)} columns. Are the ids on the wrong rows? {harm}"
+        observed = f"unusual changes in {len(findings)} of {len(pair.names)} columns. "
+        observed += f"Are the ids on the wrong rows? {harm}"
         checks = [
             Check(
                 "changed_customers",
@@ -208,7 +208,7 @@ def _check_copies(now: Sample, earlier: EarlierNights) -> Iterator[Check]:
             observed = (
                 f"that {1 - difference:.1%} of the customers are as they were on {then.as_of}"
             )
-            fix = f"Deliver today's extract. If this one is of {then.as_of}, give that as its as-of date."
+            fix = f"Deliver today's extract, or give {then.as_of} as the as-of date of this one."
             yield Check(
                 "old_data", "An old extract, delivered again", "failed", "new data", observed, fix
             )

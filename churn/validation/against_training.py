@@ -35,7 +35,7 @@ def compare_with_training(
     settings: GateSettings,
     restless: Collection[str] = (),
 ) -> tuple[list[Check], dict[str, float]]:
-    """Return the checks, and each feature's drift. `restless` columns are judged by recent nights."""
+    """Return the checks and each feature's drift. Recent nights vouch for `restless` columns."""
     trained = reference.nearest(profile)
     drift = {name: psi(trained[name].counts, profile[name].counts) for name in profile}
     stops: list[Check] = []

@@ -1,5 +1,7 @@
 """Measures how one column changed between two dates, customer by customer."""
 
+from typing import Any
+
 import numpy as np
 from pydantic import BaseModel
 
@@ -61,7 +63,7 @@ def measure_numbers(old: Values, new: Values) -> ColumnChange:
     share, old, new = filled.mean(), old[filled], new[filled]
     if not len(old):
         return ColumnChange(blanked=blanked)
-    levels = {"old_level": _level(old), "level": _level(new)}
+    levels: dict[str, Any] = {"old_level": _level(old), "level": _level(new)}
     if not (changed := old != new).any():
         return ColumnChange(blanked=blanked, **levels)
     far = is_far(old, new)

@@ -62,7 +62,7 @@ class Usual:
 
     @cached_property
     def knows_the_rhythm(self) -> bool:
-        """Whether a night like this has been seen: its weekday, and the turn of a month if it is one."""
+        """Whether such a night has been seen: its weekday, and a month's turn if it is one."""
         weekdays = {weekday for night in self.earlier for weekday in night.weekdays}
         month_days = {day for night in self.earlier for day in night.month_days}
         unseen_turn = self.tonight.turns_the_month and not month_days >= {0, 1, 2, 3}
@@ -104,7 +104,7 @@ class Usual:
 
     def is_counter(self, name: str) -> bool:
         """Say whether a number counts up from the start of each week or month."""
-        if MONTH_TO_DATE.search(name.lower()):
+        if is_named_as_counter(name):
             return True
         nights = [night for night in (*self.earlier, self.tonight) if name in night.columns]
         if any(1 in night.month_days and _is_reset(night.columns[name]) for night in nights):
@@ -122,6 +122,10 @@ class Usual:
     def is_restless(self, name: str) -> bool:
         """Say whether a column moves far for many customers on most nights, as daily usage does."""
         return (self.typical(of_column(name, "far")) or 0) > 0.15 or self.is_counter(name)
+
+
+def is_named_as_counter(name: str) -> bool:
+    return bool(MONTH_TO_DATE.search(name.lower()))
 
 
 def of_column(name: str, measure: str) -> Figure:

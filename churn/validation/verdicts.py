@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from churn.validation.checks import Check, CheckOutcome
 from churn.validation.engine import Result, run_expectations
+from churn.validation.row_conditions import for_condition
 from churn.validation.suite import Expectation, Suite
 from churn.validation.tallies import BLANKS, BY_ROW, Tally, Weighted, representative_values, streams
 
@@ -34,18 +35,21 @@ class SuiteInput:
 class _Verdict:
     success: bool
     observed: str
+    is_vacuous: bool = False
 
 
-def validate_suite(suite: Suite, evidence: SuiteInput) -> list[Check]:
+def validate_suite(suite: Suite, extract: SuiteInput) -> list[Check]:
     """Return one check for each expectation in the suite."""
     verdicts: dict[int, _Verdict] = {}
     weighted: dict[int, dict[int, Weighted]] = defaultdict(dict)
     whole: dict[tuple[str, ...] | None, dict[int, Expectation]] = defaultdict(dict)
     for number, each in enumerate(suite.expectations):
-        if blank := _all_blank_column(each, evidence.tally):
+        if blank := _all_blank_column(each, extract.tally):
             verdicts[number] = _Verdict(False, f"no value at all in {blank}")
+        elif each.kwargs.get("row_condition"):
+            verdicts |= _validate_with_condition(suite, extract, number)
         elif each.column and streams(each, suite):
-            values = representative_values(each, suite, evidence.tally, evidence.sharing_an_id)
+            values = representative_values(each, suite, extract.tally, extract.sharing_an_id)
             # Columns of like length share a frame, since each call has a fixed cost.
             weighted[len(values).bit_length() // 7][number] = values
         else:
@@ -54,9 +58,9 @@ def validate_suite(suite: Suite, evidence: SuiteInput) -> list[Check]:
         members = list(group.items())
         for start in range(0, len(members), CHECK_BATCH_SIZE):
             some = dict(members[start : start + CHECK_BATCH_SIZE])
-            verdicts |= _validate_representatives(suite, some, evidence.tally)
+            verdicts |= _validate_representatives(suite, some, extract.tally)
     for columns, numbered in whole.items():
-        frame = _whole_frame(suite, evidence, columns)
+        frame = _whole_frame(suite, extract, columns)
         results = run_expectations(frame, numbered, suite, list_rows=False)
         verdicts |= {n: _as_given(numbered[n], result) for n, result in results.items()}
     return [_check(suite, each, verdicts.get(n)) for n, each in enumerate(suite.expectations)]
@@ -94,12 +98,26 @@ def _validate_representatives(
     return verdicts
 
 
-def _whole_frame(suite: Suite, evidence: SuiteInput, columns: Sequence[str] | None) -> pd.DataFrame:
+def _validate_with_condition(suite: Suite, extract: SuiteInput, number: int) -> dict[int, _Verdict]:
+    """Run a check that has a row condition, and count the rows that the condition selects."""
+    each = suite.expectations[number]
+    frame, each = for_condition(_whole_frame(suite, extract, suite.columns_of(each)), each, suite)
+    condition = {k: v for k, v in each.kwargs.items() if k in ("row_condition", "condition_parser")}
+    count = Expectation(
+        type="expect_table_row_count_to_be_between", kwargs=condition | {"min_value": 1}
+    )
+    results = run_expectations(frame, {number: each, -1: count}, suite, list_rows=False)
+    if -1 in results and not results[-1].success:
+        return {number: _Verdict(False, "that its row_condition selects no row", is_vacuous=True)}
+    return {number: _as_given(each, results[number])} if number in results else {}
+
+
+def _whole_frame(suite: Suite, extract: SuiteInput, columns: Sequence[str] | None) -> pd.DataFrame:
     if columns is None:
-        return pd.DataFrame(columns=evidence.read_header())
-    frame = pd.DataFrame(index=pd.RangeIndex(evidence.tally.rows))
+        return pd.DataFrame(columns=extract.read_header())
+    frame = pd.DataFrame(index=pd.RangeIndex(extract.tally.rows))
     for name in columns:
-        cells = evidence.read_columns([name])[name].combine_chunks()
+        cells = extract.read_columns([name])[name].combine_chunks()
         if pa.types.is_dictionary(cells.type):
             # As plain text: pandas categoricals fail the checks on type, mean and maximum.
             spelt = [suite.respell(name, value) for value in cells.dictionary.to_pylist()]
@@ -145,6 +163,9 @@ def _check(suite: Suite, expectation: Expectation, verdict: _Verdict | None) -> 
         # Whatever its severity: a check that didn't run has vouched for nothing.
         fix = f"See that this check in {suite.file_name} suits the column's type in churn.toml."
         return replace(check, outcome="failed", fix=fix)
+    if verdict.is_vacuous:
+        fix = f"See that the row_condition in {suite.file_name} names values that the extract has."
+        return replace(check, outcome="warning", fix=fix)
     if verdict.success:
         return check
     outcome: CheckOutcome = "failed" if expectation.severity.lower() == "critical" else "warning"
