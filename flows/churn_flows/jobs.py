@@ -91,6 +91,12 @@ class FlowJob(Job):
 
 def as_task(step: Step[..., Any]) -> Task[..., Any]:
     """Make a task. It may be tried again after a transient fault, and never after bad data."""
+
+    @wraps(step.function)
+    def attempt(*args: Any, **kwargs: Any) -> Any:
+        with _explained():
+            return step.function(*args, **kwargs)
+
     return task(
         name=step.name,
         task_run_name=step.name,
@@ -99,7 +105,7 @@ def as_task(step: Step[..., Any]) -> Task[..., Any]:
         retries=len(RETRY_SECONDS) if step.retry else 0,
         retry_delay_seconds=RETRY_SECONDS,
         retry_condition_fn=_should_retry,
-    )(_explained()(step.function))
+    )(attempt)
 
 
 @contextmanager

@@ -1,6 +1,6 @@
 """The commands that look at models, or choose among them."""
 
-from datetime import date
+from datetime import date, datetime
 from pathlib import Path
 from typing import Annotated
 
@@ -58,7 +58,7 @@ def evaluate(
 
     opened = options.open_project(project)
     given = (opened, options.absolute(file), as_of, options.waiver(accept, because))
-    report = opened.new_report("evaluate")
+    report = opened.reports / f"{datetime.now(opened.zone):%Y-%m-%d_%H%M%S}_evaluate.html"
     if folds:
         show_summary(cross_validation.cross_validate_settings(*given, folds, report))
     else:
