@@ -103,7 +103,8 @@ def fit(
         _date(as_of),
         parse_table(ModelSettings, settings or {}, "settings"),
     )
-    value = None if positive is None else str(positive)
+    several = positive if isinstance(positive, list | tuple | set) else [positive]
+    value = [str(each) for each in several if each is not None] or None
     draft = draft_contract(
         source, id=id, label=label, positive=value, ignore=_names(ignore), as_of=day
     )

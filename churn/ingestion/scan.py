@@ -68,15 +68,15 @@ class Scan:
     totals: Totals
     # Returns whole columns of the typed rows.
     read_columns: Callable[[list[str]], pa.Table]
-    # The typed rows of the stable sample of customers, where one was taken.
-    sample: pa.Table | None = None
+    # The typed rows of the stable sample of customers, and then of their neighbours in the file.
+    samples: Sequence[pa.Table] = ()
 
 
 def scan_to_files(
     plan: ReadPlan, snapshot: Path, results_file: Path, scorer: Scorer, executor: Executor
 ) -> Scan:
     """Write the typed rows, and each row's id, line, hash, reason and score, in bounded memory."""
-    totals, sampler = Totals(), CustomerSampler()
+    totals, sampler = Totals(), CustomerSampler(neighbours=True)
 
     def keep_results() -> Iterator[pa.Table]:
         writer = None
@@ -91,7 +91,7 @@ def scan_to_files(
     with ExitStack() as stack:
         write_snapshot(snapshot, keep_results(), str(plan.suite.contract.id))
     return Scan(
-        plan, totals, lambda names: pq.read_table(snapshot, columns=names), sampler.sample()
+        plan, totals, lambda names: pq.read_table(snapshot, columns=names), sampler.samples()
     )
 
 

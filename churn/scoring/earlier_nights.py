@@ -155,22 +155,23 @@ class _SampleReader:
         self._left = history.left_between(date.min, last) if history else None
 
     def tonight(self) -> Sample:
-        scored, rows = self._scored, self._scored.scan.sample
-        assert rows is not None
-        columns = self._features.as_of(scored.as_of).build(rows)
+        scored, samples = self._scored, self._scored.scan.samples
+        columns = [self._features.as_of(scored.as_of).build(rows) for rows in samples]
         for change in scored.champion.features.changes:
-            columns = columns.append_column(change.name, scored.sample_features[change.name])
-        return self._sample(scored.as_of, rows, columns, scored.scan.totals.tally.rows)
+            columns[0] = columns[0].append_column(change.name, scored.sample_features[change.name])
+        return self._sample(scored.as_of, samples[0], columns, scored.scan.totals.tally.rows)
 
     def earlier(self, kept: _Kept) -> Sample:
         contract, sampler = self._features.contract, CustomerSampler()
         for batch in read_snapshot(kept.sample or kept.snapshot, contract, contract.features):
             sampler.add(batch, hash_ids(batch[0]))
-        rows = sampler.sample()
+        [rows] = sampler.samples()
         return self._sample(
-            kept.as_of, rows, self._features.as_of(kept.as_of).build(rows), kept.rows
+            kept.as_of, rows, [self._features.as_of(kept.as_of).build(rows)], kept.rows
         )
 
-    def _sample(self, as_of: date, rows: pa.Table, columns: pa.Table, rows_read: int) -> Sample:
+    def _sample(
+        self, as_of: date, rows: pa.Table, columns: list[pa.Table], rows_read: int
+    ) -> Sample:
         has_left = self._left.among(rows[0]) if self._left else nobody(rows[0])
         return Sample.of(as_of, rows, columns, has_left, is_complete=len(rows) >= rows_read)

@@ -66,7 +66,7 @@ def publish_night(
     runs.describe_run(project.database, run_id, as_of_date=scored.as_of)
     if scored.snapshot.exists():
         make_private_folder(project.snapshots)
-        if (sample := scored.scan.sample) and len(sample) < scored.scan.totals.tally.rows:
+        if len(sample := scored.scan.samples[0]) < scored.scan.totals.tally.rows:
             draft = scored.snapshot.with_name("sample.parquet")
             write_snapshot(draft, [sample], sample.column_names[0])
             draft.replace(project.sample_file(scored.as_of, run_id))

@@ -82,7 +82,7 @@ def score_extract(
     scorer = partial(score_batch, champion, features, notices, carried)
     snapshot, results_file = folder / "snapshot.parquet", folder / "results.arrow"
     scan = scan_to_files(plan, snapshot, results_file, scorer, executor)
-    sample_features = features.build(scan.sample)
+    sample_features = features.build(scan.samples[0])
     notes = [*features.notes, *(history.notes if history else ())]
     # The earlier values can take hundreds of megabytes, and ranking needs the room.
     del features, scorer

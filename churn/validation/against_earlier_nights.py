@@ -118,7 +118,7 @@ def compare_with_earlier_nights(
                 "changed", title, "passed", f"no unusual change since {pair.then.as_of}", compared
             )
         )
-    restless += [name for name, change in usual.tonight.columns.items() if change.is_restless]
+    restless += [name for name in usual.tonight.columns if usual.ebbs_and_flows(name)]
     return Comparison(checks, usual.tonight, set(restless) - findings.keys())
 
 
@@ -137,6 +137,7 @@ def _judge_by_harm(
     )
     moved = np.abs(new - old).mean() / old.mean()
     is_harmful = max(lost_calls, moved) >= gate.max_list_change
+    is_harmful |= any(finding.is_fatal for finding in findings.values())
     if all(finding.is_doubtful for finding in findings.values()):
         if lost_calls < 2 * gate.max_list_change:
             return []
@@ -155,7 +156,7 @@ def _judge_by_harm(
         )
         for name, each in findings.items()
     ]
-    if sum(each.kind == "changed" for each in findings.values()) >= max(3, len(pair.names) / 2):
+    if sum(each.kind == "changed" for each in findings.values()) >= max(4, len(pair.names) / 2):
         observed = f"unusual changes in {len(findings)} of {len(pair.names)} columns. "
         observed += f"Are the ids on the wrong rows? {harm}"
         checks = [

@@ -1,5 +1,6 @@
 """Measures how one column changed between two dates, customer by customer."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -32,6 +33,8 @@ class ColumnChange(BaseModel):
     # Moved far by one common factor.
     rescaled: float = 0
     factor: float = 1
+    # Whose old value is now in the row above more often than below, or the other way round.
+    shifted: float = 0
     rose: float = 0
     fell: float = 0
     # One minus the rank correlation of the old values with the new: 1 if they are unrelated.
@@ -85,6 +88,21 @@ def measure_numbers(old: Values, new: Values) -> ColumnChange:
         replaced=share * _replaced(old, new, changed),
         is_restless=bool(counts_days or _mean(far[others]) > 0.2),
         **levels,
+    )
+
+
+def measure_shift(old: Values, new: Values, beside: Sequence[Values], is_category: bool) -> float:
+    """Return the share of customers whose value has moved one row up or down the file."""
+    if not beside:
+        return 0
+    if is_category:
+        found = [(old == other) & (old != new) for other in beside]
+    else:
+        found = [2 * np.abs(old - other) < np.abs(old - new) for other in beside]
+    # By chance, it is found above as often as below. Not so in a sorted column that counts up.
+    lean = abs(float(found[0].mean() - found[1].mean()))
+    return (
+        lean if is_category else min(lean, 4 * float(min(np.mean(new > old), np.mean(new < old))))
     )
 
 

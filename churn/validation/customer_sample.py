@@ -1,6 +1,6 @@
 """A stable sample of customers: those whose ids have the lowest hashes, night after night."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import date
 from functools import cached_property
@@ -22,27 +22,31 @@ Values = NDArray[np.float64]
 
 
 class CustomerSampler:
-    """Keeps the sample of a stream of batches."""
+    """Keeps the sample of a stream of batches, and the rows before and after each sampled one."""
 
-    def __init__(self) -> None:
-        self._rows: list[pa.Table] = []
+    def __init__(self, neighbours: bool = False) -> None:
+        self._parts: dict[int, list[pa.Table]] = {
+            step: [] for step in ((0, -1, 1) if neighbours else (0,))
+        }
         self._hashes, self._cutoff = np.empty(0, np.uint64), np.uint64(2**64 - 1)
 
     def add(self, rows: pa.Table, id_hashes: Hashes) -> None:
-        chosen = id_hashes <= self._cutoff
-        self._rows.append(rows.filter(chosen))
+        chosen = np.flatnonzero(id_hashes <= self._cutoff)
+        for step, parts in self._parts.items():
+            parts.append(rows.take((chosen + step).clip(0, len(rows) - 1)))
         self._hashes = np.concatenate([self._hashes, id_hashes[chosen]])
         if len(self._hashes) > 2 * sample_size(rows.num_columns):
-            self.sample()
+            self.samples()
 
-    def sample(self) -> pa.Table:
-        rows = pa.concat_tables(self._rows)
-        if len(rows) > (size := sample_size(rows.num_columns)):
+    def samples(self) -> list[pa.Table]:
+        """Return the sampled rows, and then their neighbours if those were asked for."""
+        if len(self._hashes) > (size := sample_size(self._parts[0][0].num_columns)):
             self._cutoff = np.partition(self._hashes, size - 1)[size - 1]
-            chosen = self._hashes <= self._cutoff
-            rows, self._hashes = rows.filter(chosen), self._hashes[chosen]
-        self._rows = [rows.combine_chunks()]
-        return self._rows[0]
+        chosen = self._hashes <= self._cutoff
+        self._hashes = self._hashes[chosen]
+        for parts in self._parts.values():
+            parts[:] = [pa.concat_tables(parts).filter(chosen).combine_chunks()]
+        return [parts[0] for parts in self._parts.values()]
 
 
 def sample_size(columns: int) -> int:
@@ -64,19 +68,27 @@ class Sample:
     is_complete: bool
     # The columns that are dates, as days before the as-of date.
     dates: Collection[str]
+    # The same columns of the rows before and after each customer's, in tonight's extract.
+    neighbours: Sequence[pa.Table] = ()
 
     @classmethod
     def of(
-        cls, as_of: date, rows: pa.Table, columns: pa.Table, has_left: Mask, is_complete: bool
+        cls,
+        as_of: date,
+        rows: pa.Table,
+        columns: Sequence[pa.Table],
+        has_left: Mask,
+        is_complete: bool,
     ) -> Self:
-        """Take typed rows, and their columns as a model sees them."""
+        """Take typed rows, and their columns as a model sees them, and then any neighbours'."""
         ids, is_sound = rows[0], rows[FAULT].is_null().to_numpy()
         if CHURNED in rows.column_names:
             has_left = has_left | rows[CHURNED].fill_null(False).to_numpy()
         named = np.flatnonzero(ids.is_valid().to_numpy(zero_copy_only=False))
         hashes, first = np.unique(hash_ids(ids)[named], return_index=True)
         at, dates = named[first], [f.name for f in rows.schema if f.type == pa.date32()]
-        return cls(as_of, hashes, columns.take(at), is_sound[at], ~has_left[at], is_complete, dates)
+        own, *neighbours = (table.take(at) for table in columns)
+        return cls(as_of, hashes, own, is_sound[at], ~has_left[at], is_complete, dates, neighbours)
 
     @cached_property
     def values(self) -> dict[str, Values]:
@@ -120,6 +132,10 @@ class Pair:
 
     def new(self, name: str) -> Values:
         return self.now.values[name][self.rows_now]
+
+    def beside(self, name: str) -> list[Values]:
+        """Return the new values in the rows before and after each customer's."""
+        return [_as_values(table[name])[self.rows_now] for table in self.now.neighbours]
 
 
 def category_codes(texts: Iterable[str]) -> Values:

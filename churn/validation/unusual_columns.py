@@ -15,6 +15,7 @@ from churn.validation.column_changes import (
     is_far,
     measure_categories,
     measure_numbers,
+    measure_shift,
 )
 from churn.validation.customer_sample import Pair, category_codes
 from churn.validation.profile import TrainingReference
@@ -44,6 +45,8 @@ class Finding:
     cause: str
     # True where a column that is new every day would look the same, and too few nights can tell.
     is_doubtful: bool = False
+    # True where the whole night is wrong, however little the scores move.
+    is_fatal: bool = False
 
 
 def measure_columns(pair: Pair, reference: TrainingReference) -> dict[str, ColumnChange]:
@@ -59,6 +62,10 @@ def measure_columns(pair: Pair, reference: TrainingReference) -> dict[str, Colum
             changes[name] = measure_categories(old, new)
         else:
             changes[name] = measure_numbers(old, new)
+        if changes[name].changed > MARGIN:
+            changes[name].shifted = measure_shift(
+                old, new, pair.beside(name), pair.now.is_category(name)
+            )
     return changes
 
 
@@ -67,7 +74,7 @@ def find_unusual_columns(pair: Pair, usual: Usual, gate: GateSettings) -> dict[s
     swaps, found = _find_swaps(pair, usual.tonight), {}
     for name in usual.tonight.columns:
         column = _Column(name, usual, len(pair.rows_now))
-        findings = chain(column.swapped(swaps.get(name)), column.defaults(), column.moves(gate))
+        findings = chain(column.misplaced(swaps.get(name)), column.defaults(), column.moves(gate))
         if finding := next(findings, None):
             found[name] = finding
     return found
@@ -90,14 +97,25 @@ class _Column:
         return self.usual.tonight.columns[self.name]
 
     @cached_property
-    def may_reset(self) -> bool:
-        """Whether it is a counter that may have started again, and so moves by large factors."""
-        is_early = min(day.day for day in self.usual.tonight.dates) <= 7
-        return (is_early or not self.usual.knows_the_rhythm) and self.usual.is_counter(self.name)
+    def is_counter(self) -> bool:
+        return self.usual.is_counter(self.name)
 
-    def swapped(self, other: str | None) -> Iterator[Finding]:
-        if other:
-            cause = f"It holds the earlier values of {other}. Are the two swapped?"
+    @property
+    def may_reset(self) -> bool:
+        """Whether it is a counter that may have started again, with a new month or a new week."""
+        usual = self.usual
+        is_new_week = bool(usual.tonight.weekdays & WEEKEND_OR_MONDAY) and (
+            not usual.knows_the_rhythm or usual.highest(of_column(self.name, "fell")) > 0.5
+        )
+        return self.is_counter and (usual.tonight.turns_the_month or is_new_week)
+
+    def misplaced(self, swapped_with: str | None) -> Iterator[Finding]:
+        """Yield the signs that the earlier values are now in another column or another row."""
+        if swapped_with:
+            cause = f"It holds the earlier values of {swapped_with}. Are the two swapped?"
+            yield self._finding("changed", "changed", "changed", cause)
+        if self._exceeds("shifted", 0):
+            cause = "The earlier values are in the next rows. Are its rows shifted?"
             yield self._finding("changed", "changed", "changed", cause)
 
     def defaults(self) -> Iterator[Finding]:
@@ -105,13 +123,18 @@ class _Column:
         change, prior = self.change, PRIOR_FOR_EACH_DAY * self.usual.tonight.days
         if self._exceeds("blanked", prior):
             yield self._finding("blank", "blanked", "went blank", "Did a join fail for some rows?")
-        if self.may_reset:
+        if self.is_counter:
             return
         if self._exceeds("rescaled", prior):
             what = f"was multiplied by about {change.factor:.3g}"
             yield self._finding("units", "rescaled", what, "Have its units changed?")
         is_restless = change.is_restless or self.usual.is_restless(self.name)
-        if self._exceeds("piled", prior) and not (is_restless and self._may_be_a_quiet_day()):
+        # Where as many went the other way, the values have been moved about and not filled in.
+        if (
+            change.piled > change.far / 2
+            and self._exceeds("piled", prior)
+            and not (is_restless and self._may_be_a_quiet_day())
+        ):
             yield self._finding(
                 "changed", "piled", "changed to one value", "Is a default filled in?"
             )
@@ -134,10 +157,11 @@ class _Column:
         if self._exceeds("disorder", 0.1 + prior if is_known else PRIOR_DISORDER, factor=1.2):
             finding = self._finding("changed", "changed", "changed", shifted)
             yield replace(finding, is_doubtful=not self.usual.changes_of(self.name))
-        if is_known and self._exceeds("far", prior):
+        if is_known and not self.is_counter and self._exceeds("far", prior):
             yield self._finding("changed", "far", "moved far", "Is it worked out as before?")
         if change.rose < 0.05 * change.fell and self._never_falls() and self._exceeds("fell", 0.2):
-            yield self._finding("changed", "fell", "went down", "Is this an older file?")
+            finding = self._finding("changed", "fell", "went down", "Is this an older file?")
+            yield replace(finding, is_fatal=change.fell > 0.5)
 
     def _level(self, gate: GateSettings) -> Iterator[Finding]:
         """Compare a restless column's size with the last week's, since its customers say little."""
@@ -145,12 +169,20 @@ class _Column:
             return
         week = [each.level for each in self.usual.changes_of(self.name)[-7:]]
         level, levels = self.change.level, [self.change.old_level, *week]
+        if self.is_counter:
+            # It grows by about a day's share of what it has counted so far, or less.
+            night = self.usual.tonight
+            growth = max(night.as_of.day - 1, 1) / max(night.as_of.day - 1 - night.days, 1)
+            levels = [self.change.old_level, self.change.old_level * max(growth, *self._growths())]
         limit = MAX_LEVEL_FACTOR if self.usual.knows_the_rhythm else gate.max_unit_factor
+        if not self.usual.knows_the_rhythm and self.usual.tonight.weekdays & {0, 1}:
+            # All that we have seen so far may be a quiet weekend.
+            limit *= gate.max_unit_factor
         limit *= 1 + NOISE / sqrt(self.customers) + PRIOR_FOR_EACH_DAY * self.usual.tonight.days
         fell = limit * level < min(levels) and not self._may_be_a_quiet_day()
         if fell or level > limit * max(levels):
             factor = level / (min(levels) if fell else max(levels))
-            expected = f"values within a factor of {limit:.1f} of the last week's"
+            expected = f"values within a factor of {limit:.1f} of the recent ones"
             yield Finding(
                 self.name,
                 "units",
@@ -158,6 +190,15 @@ class _Column:
                 f"ones {factor:.2g} times as large",
                 "Have its units changed?",
             )
+
+    def _growths(self) -> Iterator[float]:
+        """Yield a counter's earlier growth on this weekday, in case it counts by the week."""
+        yield 1
+        for night in self.usual.earlier[-21:]:
+            change = night.columns.get(self.name)
+            is_alike = night.weekdays & self.usual.tonight.weekdays and night.as_of.day > 10
+            if change and change.old_level and is_alike:
+                yield change.level / change.old_level
 
     def _exceeds(self, measure: str, prior: float, factor: float = USUAL_FACTOR) -> bool:
         limit = max(prior, factor * self.usual.highest(of_column(self.name, measure))) + MARGIN

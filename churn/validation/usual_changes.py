@@ -119,6 +119,12 @@ class Usual:
         ]
         return len(growing) > 0 and sum(growing) > len(growing) / 2
 
+    def ebbs_and_flows(self, name: str) -> bool:
+        """Say whether a number often goes down for many customers, as a balance does."""
+        tonight = self.tonight.columns[name]
+        typical = self.typical(of_column(name, "fell"))
+        return (tonight.fell if typical is None else typical) > 0.15
+
     def is_restless(self, name: str) -> bool:
         """Say whether a column moves far for many customers on most nights, as daily usage does."""
         return (self.typical(of_column(name, "far")) or 0) > 0.15 or self.is_counter(name)

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import pandas as pd
 import pyarrow as pa
 
-import churn
 from churn.extracts.frame_source import FrameSource
 from churn.ingestion.arrivals import receive_extract
 from churn.ingestion.project_history import read_history
@@ -29,7 +28,7 @@ def start_project(folder, company, model=QUICK):
     labelled = project.write(company.labelled(), "labelled.csv")
     project.churn("init", labelled, "--id", ID, "--label", "churned", "--as-of", company.today)
     project.configure("model", **model)
-    churn.Project(folder).train()
+    project.train()
     return project
 
 

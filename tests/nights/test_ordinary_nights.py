@@ -43,7 +43,7 @@ def test_a_counter_that_starts_again_each_month_passes_and_is_still_checked(tmp_
         rows = bank.next_day()
         deliver_events(workspace, bank)
         summary = project.score(rows, as_of=bank.today)
-        assert {check.outcome for check in summary.checks} == {"passed"}, bank.today
+        assert [check for check in summary.checks if check.outcome != "passed"] == []
 
     rows = bank.next_day()
     for spoilt in (
