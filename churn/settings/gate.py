@@ -21,5 +21,5 @@ class GateSettings(Section):
     max_unit_factor: float = Field(default=4, gt=1)
     max_score_shift: float = Field(default=0.2, gt=0)
     drift_warning: float = Field(default=0.2, gt=0)
-    # Names of checks that are known to misfire. One that names a column covers all of its changes.
+    # Names of checks that are known to misfire. units:COLUMN covers all of that column's changes.
     warn_only: tuple[str, ...] = ()

@@ -126,7 +126,9 @@ def _judge_by_harm(
     pair: Pair, findings: Mapping[str, Finding], scoring: Scoring, gate: GateSettings
 ) -> list[Check]:
     """Score tonight's customers with those columns as they were, and see what that would change."""
-    known_to_jump = {name.partition(":")[2] for name in gate.warn_only}
+    known_to_jump = {
+        n for n in findings if not {f"units:{n}", f"changed:{n}"}.isdisjoint(gate.warn_only)
+    }
     if not (findings := {n: found for n, found in findings.items() if n not in known_to_jump}):
         return []
     delivered = pair.now.columns.take(pair.rows_now)

@@ -151,6 +151,8 @@ class _Column:
             return
         if self.may_reset:
             return
+        if self.is_counter and self._exceeds("fell", 0):
+            yield self._finding("changed", "fell", "went down", "It only counts up at this date.")
         yield from self._level(gate)
         if self._exceeds("replaced", prior):
             yield self._finding("changed", "replaced", "changed to an unrelated value", shifted)

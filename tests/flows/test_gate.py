@@ -84,6 +84,8 @@ def test_a_good_night_after_refused_ones_clears_the_failure(live, tonight):
 
 @pytest.mark.parametrize("check", ["units:tenure", "row_count", "score_shift"])
 def test_a_check_under_warn_only_warns_and_stops_nothing(live, tonight, check):
+    # Otherwise the change in Contract that shifts the scores would be refused by name.
+    live.configure("gate", max_list_change=9)
     live.configure("gate", warn_only=[check])
     summary = live.score(live.write(FAULTS[f"[{check}]"](tonight)))
     assert f"Warning [{check}]" in summary
@@ -119,7 +121,7 @@ def test_a_few_bad_rows_are_listed_and_the_rest_are_scored(on_each_database, ton
     assert len(scores) == len(tonight) - 105 == len(rows) - len(unscored)
     assert ids[5] in scores and ids[6] in scores and ids.iloc[-1] in scores
     assert "100 where the customer has already left" in summary
-    assert "[new_categories:Contract]" in summary and "[range:tenure]" in summary
+    assert "[new_categories:Contract]" not in summary and "[range:tenure]" not in summary
 
 
 def test_an_accepted_check_passes_once_and_goes_on_record(live, tonight):

@@ -165,6 +165,11 @@ def test_a_real_change_passes_with_no_warning(yesterday, tonight, case):
     assert [check for check in verdict.warnings if not check.name.startswith("drift:fee")] == []
 
 
+def test_many_values_beyond_the_training_range_warn(trained, tonight):
+    verdict = try_night(trained, set_to("tenure", 200, 0.1)(tonight), TODAY)
+    assert not verdict.failed and "range:tenure" in [check.name for check in verdict.warnings]
+
+
 def test_a_new_plan_passes(yesterday, tonight):
     verdict = try_night(yesterday, set_to("contract", "Flexible", 0.2)(tonight), TODAY)
     assert not verdict.failed

@@ -12,9 +12,9 @@ def status_of(project):
 
 def test_rollback_restores_the_night_before_and_keeps_the_bad_file_out(on_each_database, company):
     project = on_each_database
+    assert "No scores are live" in project.refused("rollback")
     project.publish(company, 1)
     good = project.scores()
-    assert "no earlier scores" in project.refused("rollback")
     project.publish(company, 0)
     listed = project.value("SELECT count(*) FROM churn_call_list")
 
