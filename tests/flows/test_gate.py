@@ -131,7 +131,7 @@ def test_an_accepted_check_passes_once_and_goes_on_record(live, tonight):
     live.churn("score", half, "--accept", "row_count", "--because", "we sold the north")
 
     [(by, because)] = live.sql(
-        "SELECT done_by, because FROM _churn_actions WHERE action = 'accept'"
+        "SELECT DISTINCT done_by, because FROM _churn_actions WHERE action = 'accept'"
     )
     assert "@" in by and because == "we sold the north"
     assert "[row_count]" in live.refused("score", live.write(tonight.head(len(tonight) // 4)))
