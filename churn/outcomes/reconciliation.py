@@ -132,8 +132,8 @@ def _periods(history: History) -> Iterator[Period]:
     }
     # An extract that drops leavers late tells of events from before the period.
     delay = timedelta(max((history.listed_days or 0) - history.settings.label_lag_days, 0))
-    samples: dict[date, Ids] = {}
-    missing: dict[date, Ids] = {}
+    samples: dict[date, pa.Array] = {}
+    missing: dict[date, pa.Array] = {}
     for number, day in enumerate(dates):
         step = history.population.size(day) // MAX_CUSTOMERS + 1
         followed = dates[max(number - 2, 0) : number]
@@ -186,7 +186,7 @@ def _without_a_short_ending(periods: list[Period]) -> list[Period]:
     return periods[:-1] if is_sound and now >= 0.75 * usual else periods
 
 
-def _read(history: History, day: date, step: int, sought: Ids) -> tuple[Ids, Ids]:
+def _read(history: History, day: date, step: int, sought: pa.Array) -> tuple[pa.Array, pa.Array]:
     """Return every so-manyth id of that date, and those of the sought ids that it has."""
     sample, found = [], []
     for ids in history.population.ids(day):
@@ -195,8 +195,8 @@ def _read(history: History, day: date, step: int, sought: Ids) -> tuple[Ids, Ids
     return _joined(sample).drop_null().unique(), _joined(found)
 
 
-def _joined(parts: list[Ids]) -> pa.ChunkedArray:
-    return pa.chunked_array(parts, pa.string())
+def _joined(parts: list[pa.Array]) -> pa.Array:
+    return pa.chunked_array(parts, pa.string()).combine_chunks()
 
 
 def _except(ids: Ids, others: Ids) -> Ids:
