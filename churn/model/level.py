@@ -16,11 +16,14 @@ from scipy.special import expit
 from churn.metrics import Outcomes
 from churn.model.examples import Examples
 
-# An older period counts until its level differs from the newer ones' by so many standard errors.
+# Older periods are dropped if their level differs from the newer ones' by so many standard errors.
 SIGN_OF_A_CHANGE = 2.5
 # With fewer leavers or stayers, a level is mostly luck.
 MIN_OUTCOMES = 20
 MAX_SHIFT = 30
+
+# Each period's predicted log-odds and its outcomes, the newest first.
+Periods = Sequence[tuple[NDArray[Any], Outcomes]]
 
 
 def shift_to_recent(
@@ -30,16 +33,13 @@ def shift_to_recent(
 
     Periods are pooled back to the last change, so a steady level is measured on all of them.
     """
-    predicted, churned = np.empty(0), np.empty(0, np.bool_)
-    for period in filter(len, recent):
-        older = log_odds(period.features)
-        if _is_enough(churned):
-            gap = shift_to_match(predicted, churned) - shift_to_match(older, period.churned)
-            error = np.hypot(level_error(churned), level_error(period.churned))
-            if abs(gap) > SIGN_OF_A_CHANGE * error:
-                break
-        predicted, churned = np.append(predicted, older), np.append(churned, period.churned)
-    return shift_to_match(predicted, churned) if _is_enough(churned) else 0.0
+    periods = [(log_odds(period.features), period.churned) for period in recent if len(period)]
+    while len(periods) > 1:
+        gaps = [_gap(periods[:cut], periods[cut:]) for cut in range(1, len(periods))]
+        if max(gaps) <= SIGN_OF_A_CHANGE:
+            break
+        periods = periods[: 1 + int(np.argmax(gaps))]
+    return shift_to_match(*_pooled(periods)) if _is_enough(periods) else 0.0
 
 
 def shift_to_match(log_odds: NDArray[Any], churned: Outcomes) -> float:
@@ -57,5 +57,21 @@ def level_error(churned: Outcomes) -> float:
     return float(np.sqrt(1 / max(churned.sum(), 1) + 1 / max((~churned).sum(), 1)))
 
 
-def _is_enough(churned: Outcomes) -> bool:
-    return bool(min(churned.sum(), (~churned).sum()) >= MIN_OUTCOMES)
+def _gap(newer: Periods, older: Periods) -> float:
+    """Return how far apart the two levels are, in standard errors."""
+    if not _is_enough(newer):
+        return 0.0
+    now, then = _pooled(newer), _pooled(older)
+    error = np.hypot(level_error(now[1]), level_error(then[1]))
+    return float(abs(shift_to_match(*now) - shift_to_match(*then)) / error)
+
+
+def _pooled(periods: Periods) -> tuple[NDArray[Any], Outcomes]:
+    log_odds, churned = zip(*periods, strict=True)
+    return np.concatenate(log_odds), np.concatenate(churned)
+
+
+def _is_enough(periods: Periods) -> bool:
+    leavers = sum(churned.sum() for _, churned in periods)
+    stayers = sum((~churned).sum() for _, churned in periods)
+    return bool(min(leavers, stayers) >= MIN_OUTCOMES)
