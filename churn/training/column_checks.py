@@ -146,7 +146,7 @@ def check_swapped_columns(columns: list[ColumnComparison]) -> Iterator[Check]:
             )
 
 
-def check_flipped_values(columns: list[ColumnComparison], trust_labels: bool) -> Iterator[Check]:
+def check_flipped_values(columns: list[ColumnComparison]) -> Iterator[Check]:
     """Yield a failure for each column in which two values have changed places."""
     for column in columns:
         then, now = column.then, column.now
@@ -156,14 +156,16 @@ def check_flipped_values(columns: list[ColumnComparison], trust_labels: bool) ->
         has_codes = column.bins.categories is not None or is_flag
         if not (has_codes and column.is_suspect and psi(*then) > psi_by_chance(*then)):
             continue
-        # Flipped labels would also make two values trade risks, so then sizes must prove it.
-        margin = 0 if trust_labels else psi_by_chance(then.sum(axis=0), now.sum(axis=0))
+        # Two groups may really trade risks, but they don't also trade sizes.
+        sizes = then.sum(axis=0)
+        moved = psi(sizes, now.sum(axis=0))
+        if moved <= psi_by_chance(sizes, now.sum(axis=0)):
+            continue
         for first, second in combinations(values, 2):
             flipped = now.copy()
             flipped[:, [first, second]] = now[:, [second, first]]
-            # When two groups really trade risks, they don't also trade sizes.
-            sizes = [psi(then.sum(axis=0), counts.sum(axis=0)) for counts in (flipped, now)]
-            if column.is_explained_by(flipped) and sizes[0] + margin < sizes[1]:
+            restored = psi(sizes, flipped.sum(axis=0)) < EXPLAINED * moved
+            if restored and column.is_explained_by(flipped):
                 yield Check(
                     f"flipped:{column.name}",
                     f"{column.name} seems to have two values the wrong way round",

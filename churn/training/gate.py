@@ -69,7 +69,7 @@ def _check_columns(
         unconfirmed = [column for column in unconfirmed if column.name not in names]
     if unconfirmed and not (record and current and record.judged_date in current.published):
         yield from check_values(view, unconfirmed, settings)
-    yield from check_flipped_values(unconfirmed, trust_labels and view.same_question)
+    yield from check_flipped_values(unconfirmed)
     if trust_labels and view.same_question:
         yield from check_links_with_label(columns)
 

@@ -83,6 +83,12 @@ def test_moving_everyone_to_another_plan_is_no_flip():
     assert "flipped:plan" not in failures(changed(rows, plan=plans))
 
 
+def test_two_groups_that_trade_risks_and_not_sizes_are_no_flip():
+    rows = customers(first=10_000)
+    rows = rows.where((rows.features["plan"].to_numpy() == "yearly") | (LUCK < 0.7))
+    assert "flipped:plan" not in failures(recoded("plan", other_plan)(rows))
+
+
 def test_a_real_change_of_behaviour_passes():
     assert not failures(a_month_later(customers(rival=2)))
     assert not failures(customers(first=10_000, rival=2))
