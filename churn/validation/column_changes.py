@@ -74,7 +74,7 @@ def measure_numbers(old: Values, new: Values) -> ColumnChange:
     factor, rescaled = _common_factor(old, new, far)
     others = new != target
     # Days since some event go up by one for everybody who isn't back at zero.
-    counts_days = _mean(changed[others]) > 0.5 and np.median(np.abs(old)) <= 90
+    counts_days = _rise_in_step(old[others], new[others]) and np.median(np.abs(old)) <= 90
     return ColumnChange(
         changed=share * changed.mean(),
         far=share * far.mean(),
@@ -112,6 +112,11 @@ def is_far(old: Values, new: Values) -> Mask:
     spread, distance = (high - low) / 2.56, np.abs(new - old)
     smaller = np.minimum(np.abs(old), np.abs(new))
     return np.asarray(distance > np.maximum(FAR_SPREAD * spread, (FAR_FACTOR - 1) * smaller))
+
+
+def _rise_in_step(old: Values, new: Values) -> bool:
+    steps, counts = np.unique((new - old).round(1), return_counts=True)
+    return bool(len(old) and steps[counts.argmax()] >= 1 and counts.max() > len(old) / 2)
 
 
 def _blanked(old: Values, new: Values) -> float:

@@ -117,6 +117,11 @@ DAMAGE = {
     "tenure doubled": (times("tenure", 2), "units:tenure", "by about 2"),
     "tenure zeroed": (set_to("tenure", 0, 0.33), "changed:tenure", "Is a default filled in?"),
     "charges zeroed": (set_to("fee", 0, 0.33), "changed:fee", "default"),
+    "charges zeroed, and the others a little different": (
+        lambda rows: set_to("fee", 0, 0.33)(times("fee", 1 + (rows.index % 9 - 4) / 200)(rows)),
+        "changed:fee",
+        "default",
+    ),
     "contract blank": (set_to("contract", None, 0.18), "blank:contract", "went blank for 18%"),
     "contract unknown": (set_to("contract", "Unknown", 0.18), "changed:contract", "default"),
     "a plan renamed": (
