@@ -77,7 +77,7 @@ def test_explain_reproduces_a_published_score_with_the_captions(trained, company
 
 def test_evaluate_never_passes_training_fit_off_as_accuracy(trained):
     assert "twin" in trained.churn("evaluate", "labelled.csv")
-    assert list((trained.folder / "reports").glob("*_evaluate_*.html"))
+    assert list((trained.folder / "reports").glob("*_evaluate.html"))
     trained.configure("model", **QUICK)
     assert "fold 2" in trained.churn("evaluate", "--folds", 2)
 
