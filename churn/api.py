@@ -1,5 +1,6 @@
 """The Python API. It runs the same steps as the flows, without Prefect."""
 
+import json
 import os
 import warnings
 from collections.abc import Mapping, Sequence
@@ -235,5 +236,7 @@ def _names(names: Names) -> tuple[str, ...]:
 
 
 def _waiver(accept: Names, because: str) -> Waiver:
-    usage = 'accept=["{}"], because="why"'
+    def usage(names: Sequence[str]) -> str:
+        return f'accept={json.dumps(list(names), ensure_ascii=False)}, because="why"'
+
     return Waiver(_names(accept), because, operator() if accept else "", usage)

@@ -74,7 +74,7 @@ def compare_scores(
     checks = waiver.apply(checks, warn_only)
     if failed := [check for check in checks if check.outcome == "failed"]:
         problems = " ".join(f"[{check.name}] {check} {check.fix}" for check in failed)
-        usage = waiver.usage.format(failed[0].name)
+        usage = waiver.usage([check.name for check in failed])
         reason += f" It is held back. {problems} If the change is right, run again with {usage}."
     evidence = {
         "call_list_overlap": {"shared": shared, "of": size},

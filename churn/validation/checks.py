@@ -1,8 +1,9 @@
 """The result of a check, and what a run's checks add up to."""
 
 import getpass
+import shlex
 import socket
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, Self
 
@@ -38,6 +39,11 @@ class Check:
         return f"{self.title}: expected {self.expected}, found {self.observed}."
 
 
+def as_options(names: Sequence[str]) -> str:
+    # A check's name may hold a column's, which a shell must not interpret.
+    return "".join(f"--accept {shlex.quote(name)} " for name in names) + '--because "why"'
+
+
 @dataclass(frozen=True)
 class Waiver:
     """An operator's decision to let the named checks pass in one run."""
@@ -46,12 +52,12 @@ class Waiver:
     because: str = ""
     by: str = ""
     # How to accept a check in the interface that is in use.
-    usage: str = '--accept "{}" --because "why"'
+    usage: Callable[[Sequence[str]], str] = as_options
 
     def __post_init__(self) -> None:
         if self.checks and not self.because.strip():
             raise ChurnError(
-                "An accepted check needs a reason.", f"Write {self.usage.format(self.checks[0])}."
+                "An accepted check needs a reason.", f"Write {self.usage(self.checks)}."
             )
 
     def apply(self, checks: Sequence[Check], warn_only: Collection[str]) -> list[Check]:
@@ -84,7 +90,8 @@ def describe_failures(
     if len(failed) > len(shown):
         lines.append(f"- and {len(failed) - len(shown)} more, in the run's report.")
     fixes = list(dict.fromkeys(check.fix for check in shown if check.fix))
-    fixes.append(f"If the data is right, run again with {waiver.usage.format(shown[0].name)}.")
+    names = list(dict.fromkeys(check.name for check in shown))
+    fixes.append(f"If the data is right, run again with {waiver.usage(names)}.")
     return "\n".join(lines), "\n".join(fixes)
 
 

@@ -43,7 +43,7 @@ def test_the_decision_gives_the_overlap_of_the_call_lists():
 def test_another_ranking_that_the_outcomes_do_not_bear_out_needs_a_person():
     shuffled = serving(lambda scores: np.roll(scores, 1))
     decision = decide(shuffled, customers())
-    assert not decision.promote and '--accept "ranking_change"' in decision.reason
+    assert not decision.promote and "--accept ranking_change" in decision.reason
     assert decide(shuffled, customers(), Waiver(("ranking_change",), "we want it")).promote
 
 
