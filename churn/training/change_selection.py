@@ -4,6 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
+from threadpoolctl import threadpool_limits
 
 from churn.features.changes import Change
 from churn.metrics import log_losses
@@ -57,11 +58,13 @@ def _held_out_logits(
     columns = [days, *(_as_numbers(column) for column in features.columns)]
     inputs = np.nan_to_num(np.column_stack(columns), nan=-1e30)
     logits = np.empty(len(churned))
-    for fitted in (half, ~half):
-        trees = HistGradientBoostingClassifier(
-            max_iter=40, max_depth=3, learning_rate=0.2, early_stopping=False, random_state=0
-        ).fit(inputs[fitted], churned[fitted])
-        logits[~fitted] = trees.decision_function(inputs[~fitted])
+    # As for the teachers: OpenMP's threads would spin beside any other busy process.
+    with threadpool_limits(1):
+        for fitted in (half, ~half):
+            trees = HistGradientBoostingClassifier(
+                max_iter=40, max_depth=3, learning_rate=0.2, early_stopping=False, random_state=0
+            ).fit(inputs[fitted], churned[fitted])
+            logits[~fitted] = trees.decision_function(inputs[~fitted])
     return logits
 
 
