@@ -164,7 +164,6 @@ def test_whoever_has_given_notice_shows_the_date_and_is_not_low_risk(on_each_dat
         ),
         ('plan=="Z"', None),
     ],
-    ids=str,
 )
 def test_a_row_condition_selects_the_rows_that_it_would_in_the_file(tmp_path, condition, selects):
     number = np.arange(60)
