@@ -15,6 +15,7 @@ from prefect.cache_policies import NO_CACHE
 from prefect.client.schemas.objects import State, TaskRun
 from prefect.events import emit_event
 from prefect.states import Failed
+from prefect.utilities.annotations import opaque
 
 from churn.errors import ChurnError, TransientError, UnreachableError
 from churn.operations.schedule import plain_utc
@@ -51,7 +52,7 @@ def churn_flow(name: str, verb: str) -> Callable[[Callable[P, R]], Flow[P, R]]:
                 with (
                     _explained(),
                     liveness.alive(_project_folder(), runtime.flow_run.id),
-                    running_steps_with(as_task),
+                    running_steps_with(_run_as_task),
                 ):
                     return story(*args, **kwargs)
             except ChurnError as error:
@@ -87,6 +88,13 @@ class FlowJob(Job):
                 log_progress(f"Prefect didn't get the summary. {cause}")
         if error is None:
             get_run_logger().info(self.summary.outcome)
+
+
+def _run_as_task(step: Step[..., Any]) -> Callable[..., Any]:
+    # Prefect would otherwise search every field of the model and the settings for futures.
+    return lambda *args, **kwargs: as_task(step)(
+        *map(opaque, args), **{name: opaque(value) for name, value in kwargs.items()}
+    )
 
 
 def as_task(step: Step[..., Any]) -> Task[..., Any]:
