@@ -10,7 +10,10 @@ from churn.database.connection import Database
 from churn.database.runs import KILLED
 
 _SCORED = sa.select(schema.runs.c.as_of_date).where(
-    schema.runs.c.status.in_(["published", "pruned", "unchanged"])
+    schema.runs.c.status.in_(["published", "pruned", "unchanged"]),
+    schema.runs.c.kind != "train",
+    # One NULL would make NOT IN false for every date.
+    schema.runs.c.as_of_date.is_not(None),
 )
 
 

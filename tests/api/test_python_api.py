@@ -52,6 +52,8 @@ def test_the_examples_on_the_page_run_without_prefect_and_leave_the_process_as_i
     retention.configure("model", **QUICK)
     retention.configure("sources", scoring=str(tmp_path / "customers_today.csv"))
     examples = "\n".join(re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL))
+    # The default network would take most of a minute, and other tests fit it.
+    examples = examples.replace('positive="Yes")', f'positive="Yes", settings={QUICK})')
     # The libraries that the page itself imports may set what they like.
     script = f"""{WATCHED}
 import pandas, sklearn.metrics

@@ -1,4 +1,5 @@
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
@@ -81,11 +82,10 @@ def test_a_file_with_no_id_trains_and_scoring_asks_for_one(empty, company):
     assert 'id = "COLUMN"' in empty.refused("score")
 
 
-def with_a_quick_twin(example_sets, settings):
+def with_a_quick_twin(recipes):
     """Only the served model scores, so only that one is fitted as churn.toml says."""
-    twins, served = example_sets
-    quick = ModelSettings(network="plain", epochs=5)
-    return [*fit_here([twins], quick), *fit_here([served], settings)]
+    twin, served = recipes
+    return fit_here([replace(twin, settings=ModelSettings(network="plain", epochs=5)), served])
 
 
 @pytest.mark.default_network

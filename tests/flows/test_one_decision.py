@@ -67,12 +67,12 @@ def test_training_says_why_the_champion_was_not_compared(empty, company):
     empty.churn("init", EXTRACTS, "--id", ID, "--events", EVENTS)
     empty.configure("model", network="plain", epochs=4, batch_size=256, learning_rate=0.02)
     empty.configure("outcomes", change_features="off")
-    empty.churn("train")
+    empty.train()
 
     empty.configure("outcomes", horizon_days=45)
-    empty.churn("train")
+    empty.train()
     next((empty.folder / "models/v2/served").iterdir()).write_bytes(b"damaged")
-    empty.churn("train")
+    empty.train()
 
     first, second, third = (
         reason for (reason,) in empty.sql("SELECT reason FROM _churn_models ORDER BY version")
